@@ -1,0 +1,1 @@
+"""Beam jobs from a raw log to TFRecords, and from raw rows to scores."""

@@ -1,0 +1,161 @@
+"""The fit job: gives the training rows' counts to tf.Transform, and saves the fitted graph."""
+
+import io
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+import tensorflow_transform as tft
+import tensorflow_transform.beam as tft_beam
+from tensorflow_metadata.proto.v0 import schema_pb2
+from tensorflow_transform.tf_metadata import metadata_io
+from tfx_bsl.tfxio.tensor_adapter import TensorAdapterConfig
+
+from pipeline import vocabulary
+from pipeline.count import TOKEN_COUNTS, Counting
+from pipeline.engine import Engine
+from pipeline.graph import Preprocessing
+from pipeline.scratch import Scratch
+from schemas import storage
+from schemas.errors import UserError
+from schemas.layout import MAX_TABLE_ROWS, Layout
+from schemas.manifest import ORIGINS, TRANSFORM, Manifest
+from schemas.records import feature_spec
+from schemas.transform import STATISTICS, VOCABULARY, Transform, input_specs
+
+METADATA = tft.TFTransformOutput.TRANSFORMED_METADATA_DIR
+VOCABULARY_FILE = f"{TRANSFORM}/assets/{VOCABULARY}"
+BATCH_TOKENS = 500_000
+
+# A batch of statistics counts either tokens or numbers; its other columns hold these blanks.
+BLANKS = {
+    "tokens": pa.scalar(b""),
+    "token_columns": pa.scalar(0, pa.int32()),
+    "token_counts": pa.scalar(0, pa.int64()),
+    "values": pa.scalar(0, pa.float32()),
+    "value_columns": pa.scalar(-1, pa.int32()),
+    "value_counts": pa.scalar(0, pa.int64()),
+}
+
+
+def analyse(counting: Counting, engine: Engine, draft: str) -> None:
+    """Fits the graph, and writes it to the draft folder in tf.Transform's layout."""
+    layout, scratch = counting.layout, counting.scratch
+    with tempfile.TemporaryDirectory(prefix="beamctr-") as local:
+        readable = storage.scheme(draft) in storage.TENSORFLOW_READS
+        folder = scratch.path("tft") if readable else local
+
+        def job(pipeline: beam.Pipeline) -> None:
+            counted = counting.files(pipeline) | beam.FlatMap(_load, scratch, layout)
+            given = pipeline | beam.Create([None]) | beam.Map(_given_tokens, layout)
+            batches = (counted, given) | "All" >> beam.Flatten()
+            with tft_beam.Context(temp_dir=f"{folder}/temp"):
+                fitted = (batches, _adapter(layout)) | tft_beam.AnalyzeDataset(Preprocessing(layout))
+            _ = fitted[0] | beam.Map(storage.copy_folder, f"{draft}/{TRANSFORM}")
+
+        engine.run("fit", job, scratch, sum(chunk.rows for chunk in counting.chunks))
+    with tempfile.TemporaryDirectory(prefix="beamctr-") as local:
+        metadata_io.write_metadata(tft.DatasetMetadata.from_feature_spec(feature_spec(layout)), local)
+        storage.copy_folder(local, f"{draft}/{METADATA}")
+
+
+def reuse(earlier: str, draft: str) -> None:
+    """Copies an earlier folder's transform."""
+    Transform(earlier)  # Fails, and names the folder, if the graph is damaged.
+    for name in TRANSFORM, METADATA:
+        storage.copy_folder(f"{earlier}/{name}", f"{draft}/{name}")
+    if storage.is_file(f"{earlier}/{ORIGINS}"):
+        storage.copy(f"{earlier}/{ORIGINS}", f"{draft}/{ORIGINS}")
+
+
+def extend(counting: Counting, engine: Engine, earlier: str, draft: str) -> None:
+    """Copies an earlier transform, and appends the frequent tokens that it does not know.
+
+    The graph reads its vocabulary from the file, so nothing else about it changes.
+    """
+    layout, manifest = counting.layout, Manifest.load(earlier)
+    rows = sum(chunk.rows for chunk in counting.chunks)
+    engine.run("fit", counting.files, counting.scratch, rows)
+    reuse(earlier, draft)
+    transform, candidates = Transform(earlier), []
+    specs = input_specs(layout).items()
+    empty = {name: tf.zeros([0, *spec.shape[1:]], spec.dtype) for name, spec in specs}
+    for table in counting.frequent_tokens():
+        spaces, text = np.asarray(table["space"]), np.asarray(table["token"])
+        found = transform(empty | {"tokens": text, "token_columns": _columns_of(spaces, layout)})
+        ids = found["token_ids"].numpy()
+        counts = np.where(ids < layout.reserved, table["count"], 0)
+        new = vocabulary.counted_keys(found["token_keys"].numpy(), spaces, counts)
+        candidates.append(new.append_column("origin", pa.array(ids[counts > 0])))
+    room = [
+        space.max_size and space.max_size - manifest.vocabulary_sizes[space.name]
+        for space in layout.spaces
+    ]
+    added = vocabulary.rank(pa.concat_tables(candidates), room)
+    known = storage.read(f"{earlier}/{VOCABULARY_FILE}")
+    storage.write(f"{draft}/{VOCABULARY_FILE}", known + vocabulary.as_lines(added["key"]))
+    origins = [np.asarray(added["origin"])]
+    if storage.is_file(f"{earlier}/{ORIGINS}"):
+        origins.insert(0, np.load(io.BytesIO(storage.read(f"{earlier}/{ORIGINS}"))))
+    with storage.writing(f"{draft}/{ORIGINS}") as path, open(path, "wb") as file:
+        np.save(file, np.concatenate(origins))
+
+
+def table_size(folder: str, layout: Layout) -> tuple[int, dict[str, int]]:
+    """The rows of the embedding table, and the tokens of each vocabulary."""
+    sizes = vocabulary.sizes(f"{folder}/{VOCABULARY_FILE}", layout)
+    rows = layout.reserved + 1 + sum(sizes.values())
+    if rows > MAX_TABLE_ROWS:
+        raise UserError(f"the vocabularies exceed {MAX_TABLE_ROWS:,} ids; raise --min_count")
+    return rows, sizes
+
+
+def _adapter(layout: Layout) -> TensorAdapterConfig:
+    representations = {name: schema_pb2.TensorRepresentation() for name in BLANKS}
+    for name, representation in representations.items():
+        representation.dense_tensor.column_name = name
+        representation.dense_tensor.shape.SetInParent()
+    columns = pa.schema({name: pa.large_list(blank.type) for name, blank in BLANKS.items()})
+    specs = {name: tf.TensorSpec(s.shape, s.dtype) for name, s in input_specs(layout).items()}
+    return TensorAdapterConfig(columns, representations, specs | STATISTICS)
+
+
+def _load(name: str, scratch: Scratch, layout: Layout) -> Iterator[pa.RecordBatch]:
+    table = scratch.load(name)
+    if "value" in table.column_names and len(table):
+        values, sources, counts = table["value"], table["source"], table["count"]
+        yield _batch(len(table), values=values, value_columns=sources, value_counts=counts)
+    elif "token" in table.column_names:
+        for start in range(0, len(table), BATCH_TOKENS):
+            yield _token_batch(table.slice(start, BATCH_TOKENS), layout)
+
+
+def _given_tokens(_: None, layout: Layout) -> pa.RecordBatch:
+    """The schema's own vocabularies, with counts that keep their order."""
+    entries = []
+    for index, space in enumerate(layout.spaces):
+        for count, token in enumerate(reversed(space.given or ()), 1):
+            entries.append({"space": index, "token": token, "count": count})
+    return _token_batch(pa.Table.from_pylist(entries, TOKEN_COUNTS), layout)
+
+
+def _token_batch(table: pa.Table, layout: Layout) -> pa.RecordBatch:
+    columns = _columns_of(np.asarray(table["space"]), layout)
+    text = table["token"].cast(pa.binary())
+    return _batch(len(table), tokens=text, token_columns=columns, token_counts=table["count"])
+
+
+def _columns_of(spaces: Any, layout: Layout) -> Any:
+    """A token column that uses each vocabulary."""
+    return np.unique(layout.token_spaces, return_index=True)[1].astype(np.int32)[spaces]
+
+
+def _batch(rows: int, **given: Any) -> pa.RecordBatch:
+    blanks = {name: pa.repeat(blank, rows) for name, blank in BLANKS.items() if name not in given}
+    table, offsets = pa.table(given | blanks), pa.array(np.arange(rows + 1))
+    lists = [pa.LargeListArray.from_arrays(offsets, table[n].combine_chunks()) for n in BLANKS]
+    return pa.record_batch(lists, list(BLANKS))

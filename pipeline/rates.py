@@ -1,0 +1,72 @@
+"""Each column's share of missing and out-of-vocabulary cells, which shows drift at a glance."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from schemas.features import Timestamp
+from schemas.layout import Layout
+from schemas.manifest import Rates
+
+# Per column: cells, missing cells, tokens, and tokens out of vocabulary.
+Tallies = dict[str, list[int]]
+
+
+def tally(ids: NDArray[Any], numbers: NDArray[Any], seconds: NDArray[Any], layout: Layout) -> Tallies:
+    """Counts from the encoded ids, and from the raw numbers and times, of the same rows."""
+    rows, tallies = len(ids), {}
+    ids = ids[:, : layout.token_slots]
+    starts = np.repeat([f.start for f in layout.token_fields], [f.width for f in layout.token_fields])
+    missing, reserved = _count(ids == starts.astype(np.int32)), _count(ids < layout.reserved)
+    for field, space in zip(layout.token_fields, layout.token_spaces, strict=True):
+        slots = slice(field.slot, field.slot + field.width)
+        blank = int(missing[slots].sum())
+        present = 0 if layout.spaces[space].hashed else rows * field.width - blank
+        oov = int(reserved[slots].sum()) - blank if present else 0
+        tallies[field.column] = [rows, int(missing[field.slot]), present, oov]
+    names = [name for name, _ in [*layout.raw_numbers, *layout.schema.of_kind(Timestamp)]]
+    absent = [*_count(np.isnan(numbers)), *_count(np.isnan(seconds))]
+    for name, count in zip(names, absent, strict=True):
+        cells, blank, _, _ = tallies.get(name, [0, 0, 0, 0])
+        tallies[name] = [cells + rows, blank + int(count), 0, 0]
+    return tallies
+
+
+def _count(mask: NDArray[np.bool_]) -> NDArray[np.int32]:
+    return np.asarray(np.add.reduce(mask.view(np.uint8), axis=0, dtype=np.int32))
+
+
+def combine(tallies: Iterable[Tallies]) -> dict[str, Rates]:
+    totals: dict[str, Any] = {}
+    for one in tallies:
+        for name, counts in one.items():
+            totals[name] = totals.get(name, 0) + np.array(counts)
+    return {
+        name: Rates(missing=missing / cells, oov=oov / present if present else None)
+        for name, (cells, missing, present, oov) in totals.items()
+        if cells
+    }
+
+
+def mean_oov(rates: dict[str, Rates]) -> float | None:
+    shares = [rate.oov for rate in rates.values() if rate.oov is not None]
+    return sum(shares) / len(shares) if shares else None
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def comparison(now: dict[str, Rates], training: dict[str, Rates]) -> str:
+    """A table of each column's rates beside training's."""
+    width = max(map(len, ["column", *now]))
+    lines = [f"{'column':<{width}}  missing  in training      OOV  in training"]
+    for name, rate in now.items():
+        before = training[name]
+        shares = [(rate.missing, 9), (before.missing, 13), (rate.oov, 9), (before.oov, 13)]
+        moved = max(abs(rate.missing - before.missing), abs((rate.oov or 0) - (before.oov or 0)))
+        cells = "".join(percent(share).rjust(size) for share, size in shares)
+        lines.append(f"{name:<{width}}{cells}{'  <- changed' if moved > 0.2 else ''}")
+    return "\n".join(lines)

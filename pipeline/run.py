@@ -1,0 +1,98 @@
+"""Prepares a click log for training: TFRecord shards, a fitted transform and a manifest."""
+
+import os
+import tempfile
+import time
+
+from pipeline import flags
+from schemas import command, storage
+from schemas.manifest import SPLITS, Manifest
+from schemas.settings import DataSettings, read_config
+
+SAMPLE_ROWS = 100_000
+SETTING_HELP = {
+    "schema": "criteo, movielens, avazu, adult, or a YAML file",
+    "split": "time, random or none; the schema sets the default",
+    "seed": "seeds the random split, the thinning and the shuffle",
+    "min_count": "how often a token must occur in the training rows to get an id",
+    "max_vocabulary": "the most tokens that one vocabulary keeps",
+    "oov_buckets": "ids per vocabulary for the tokens that it lacks",
+    "max_rows": "read only the first N labelled rows",
+    "max_bad_rows": "set up to N malformed rows aside, instead of stopping",
+    "keep_negatives": "the share of training negatives to keep",
+    "records": "packed, or example for one tf.train.Example per row",
+}
+
+
+def main() -> None:
+    parser = command.Parser("pipeline.run", __doc__)
+    add, defaults = parser.add_argument, DataSettings().to_dict()
+    add("--input", nargs="+", help="files, folders or globs (default: a synthetic sample)")
+    add("--valid_input", nargs="+", default=[], help="ready-made validation rows")
+    add("--test_input", nargs="+", default=[], help="ready-made test rows")
+    add("--output", default="out/data", help="the prepared folder (default: %(default)s)")
+    add("--config", help="a named configuration or a YAML file, whose `data` section applies")
+    for name, text in SETTING_HELP.items():
+        add(f"--{name}", help=text + (f" (default: {defaults[name]})" if defaults[name] else ""))
+    add("--reuse", metavar="PREPARED", help="encode with this folder's transform, unchanged")
+    add("--extend", metavar="PREPARED", help="the same, with newly frequent tokens appended")
+    add("--overwrite", action="store_true", help="replace a finished folder")
+    ours, beam_flags = flags.parse(parser)
+    given = {name: value for name in SETTING_HELP if (value := getattr(ours, name)) is not None}
+    DataSettings.parse(given, "flags")
+    configured = read_config(ours.config).get("data") or {}
+    DataSettings.parse(configured, f"{ours.config}: data")
+    settings = configured | given
+    DataSettings.parse(settings, "flags").load_schema()
+
+    started = time.perf_counter()
+    from pipeline import rates
+    from pipeline.engine import Engine
+    from pipeline.prepare import prepare
+
+    engine = Engine(beam_flags, progress=True)
+    with tempfile.TemporaryDirectory(prefix="beamctr-") as folder:
+        manifest = prepare(
+            ours.input or _sample(folder),
+            ours.output,
+            valid_input=ours.valid_input,
+            test_input=ours.test_input,
+            reuse=ours.reuse,
+            extend=ours.extend,
+            overwrite=ours.overwrite,
+            engine=engine,
+            **settings,
+        )
+    if earlier := ours.reuse or ours.extend:
+        training = Manifest.load(storage.absolute(earlier)).rates["train"]
+        print(rates.comparison(manifest.rates["train"], training), end="\n\n")
+    print(f"Prepared {ours.output} in {time.perf_counter() - started:.0f} s\n{_summary(manifest)}")
+
+
+def _sample(folder: str) -> str:
+    from pipeline import synthetic
+
+    command.log.info("No --input, so preparing %s synthetic rows", f"{SAMPLE_ROWS:,}")
+    path = os.path.join(folder, "sample.tar.gz")
+    synthetic.write_archive(path, SAMPLE_ROWS)
+    return path
+
+
+def _summary(manifest: Manifest) -> str:
+    from pipeline.rates import mean_oov, percent
+
+    lines = [f"{'split':<6}{'rows':>13}{'click rate':>12}{'OOV rate':>10}"]
+    for split in SPLITS:
+        if rows := manifest.rows[split]:
+            clicks, oov = manifest.totals[split].clicks / rows, mean_oov(manifest.rates[split])
+            lines.append(f"{split:<6}{rows:>13,}{clicks:>12.2%}{percent(oov):>10}")
+    lines.append(f"vocabulary: {sum(manifest.vocabulary_sizes.values()):,} tokens")
+    if manifest.thinned_rows:
+        lines.append(f"thinned: {manifest.thinned_rows:,} training negatives left out")
+    if manifest.rows["rejected"]:
+        lines.append(f"rejected: {manifest.rows['rejected']:,} rows, listed in rejected.jsonl")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    command.run(main)

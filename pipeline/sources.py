@@ -1,0 +1,80 @@
+"""Finds the input files, and divides them into tasks of similar size."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+
+from schemas import containers, storage
+from schemas.dialect import Dialect
+from schemas.errors import UserError
+
+CHUNK_BYTES = 64 << 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Span:
+    """Whole records of a plain file, or row groups of a Parquet file."""
+
+    start: int
+    end: int
+    line: int
+    dialect: Dialect | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """A file to read, or a span of one."""
+
+    index: int
+    file: storage.File
+    split: str | None = None  # Set for a ready-made split.
+    named: bool = True  # Not merely found in a folder, so it must fit the schema.
+    span: Span | None = None
+
+
+Task = tuple[Source, ...]
+
+
+def find(patterns: dict[str | None, Sequence[str]]) -> list[Source]:
+    """The files that paths, folders and globs stand for, for each split and for `None`."""
+    found = [
+        (file, split, named)
+        for split, paths in patterns.items()
+        for path in paths
+        for file, named in _expand(storage.absolute(path))
+    ]
+    seen: set[str] = set()
+    for file, _, _ in found:
+        if file.path in seen:
+            raise UserError(f"{file.path} is named twice among the inputs")
+        seen.add(file.path)
+    return [Source(index, *entry) for index, entry in enumerate(found)]
+
+
+def _expand(path: str) -> list[tuple[storage.File, bool]]:
+    if storage.is_file(path):
+        return [(storage.stat(path), True)]
+    files = storage.walk(path) or storage.glob(path)
+    folder = path[: len(path.split("*")[0].split("?")[0].split("[")[0])].rpartition("/")[0]
+    root = path if files and files[0].path.startswith(f"{path}/") else folder
+    data = [file for file in files if not containers.is_clutter(file.path[len(root) + 1 :])]
+    if not data:
+        raise UserError(f"no file matches {path}")
+    return [(file, False) for file in data]
+
+
+def tasks(sources: list[Source], chunk_bytes: int, in_order: bool) -> Iterator[Task]:
+    """Small files together and large ones alone; or, `in_order`, the main input as one task."""
+    for split, group in itertools.groupby(sources, lambda source: source.split):
+        if in_order and split is None:
+            yield tuple(group)
+            continue
+        task: list[Source] = []
+        size = 0
+        for source in group:
+            if task and size + source.file.size > chunk_bytes:
+                yield tuple(task)
+                task, size = [], 0
+            task.append(source)
+            size += source.file.size
+        yield tuple(task)

@@ -1,0 +1,95 @@
+"""Turns a column of any type into seconds since 1970, however its dates are written."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pandas.tseries.api import guess_datetime_format
+
+from pipeline import numerals
+from pipeline.tokens import EMPTY, holds, tokens, whole
+
+PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+MAX_SPELLINGS = 8
+COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?$"  # 20240131, 202401311200
+
+Seconds = NDArray[np.floating]
+
+
+def seconds(column: Any, missing: Sequence[str], spelling: str | None) -> Seconds:
+    """A column as epoch seconds: NaN where it is missing, and infinite where it is no clear time.
+
+    A time without a zone is UTC.
+    """
+    if pa.types.is_date(column.type):
+        column = column.cast(pa.timestamp("ms"))
+    if pa.types.is_timestamp(column.type):
+        return _from_timestamps(whole(column))
+    encoded = tokens(column, missing)
+    text = encoded.dictionary
+    present = ~holds(pc.is_in(text, pa.array([EMPTY.as_py(), "NaT", *numerals.NO_NUMBER])))
+    values = np.full(len(text), np.nan)
+    if present.any():
+        values[present] = _read(text.filter(present), spelling)
+    return values[encoded.indices.to_numpy()]
+
+
+def _from_timestamps(stamps: pa.Array) -> Seconds:
+    counts: Seconds = stamps.cast(pa.int64()).to_numpy(zero_copy_only=False)
+    return counts / PER_SECOND[stamps.type.unit]
+
+
+def _read(text: pa.Array, spelling: str | None) -> Seconds:
+    if spelling:
+        return _strptime(text, spelling)
+    values = np.full(len(text), np.inf)
+    epoch = holds(pc.match_substring_regex(text, numerals.PLAIN))
+    epoch &= ~holds(pc.match_substring_regex(text, COMPACT))
+    values[epoch] = text.filter(epoch).cast(pa.float64()).to_numpy()
+    for _ in "milli", "micro", "nano":  # 1e11 seconds would lie in the year 5138.
+        values = np.where(np.abs(values) >= 1e11, values / 1000, values)
+    if not epoch.all():
+        values[~epoch] = _dates(text.filter(~epoch))
+    return values
+
+
+def _dates(text: pa.Array) -> Seconds:
+    for zone in None, "UTC":
+        try:
+            return _from_timestamps(text.cast(pa.timestamp("us", zone)))
+        except pa.ArrowInvalid:
+            continue
+    values = _strptime(text, "ISO8601")
+    untried = np.isinf(values)
+    for _ in range(MAX_SPELLINGS):
+        if not untried.any():
+            break
+        first = int(untried.argmax())
+        readings = [_strptime(text, spelling) for spelling in _spellings(text[first].as_py())]
+        readings.sort(key=lambda reading: np.isinf(reading).sum())
+        untried[first] = False
+        if readings:
+            best, rival = readings[0], readings[-1]
+            # Day first and month first may read equally many dates. Then neither is a safe guess.
+            doubtful = (best != rival) & (np.isinf(best).sum() == np.isinf(rival).sum())
+            values = np.where(np.isinf(values) & ~doubtful, best, values)
+            untried &= np.isinf(best) & np.isinf(rival)
+    return values
+
+
+def _spellings(example: str) -> list[str]:
+    with warnings.catch_warnings(action="ignore"):
+        orders = [False] if example[:4].isdigit() else [False, True]
+        guesses = {guess_datetime_format(example, dayfirst=order) for order in orders}
+    return [guess for guess in guesses if guess]
+
+
+def _strptime(text: pa.Array, spelling: str) -> Seconds:
+    stamps = pd.to_datetime(text.to_pandas(), format=spelling, errors="coerce", utc=True)
+    values = _from_timestamps(whole(pa.array(stamps)))
+    return np.where(np.isnan(values), np.inf, values)

@@ -1,0 +1,1 @@
+"""What the pipeline and the trainer agree on: schemas, settings and the files they exchange."""

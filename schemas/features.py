@@ -1,0 +1,134 @@
+"""The kinds of feature that a schema can declare."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import Field, PositiveInt
+
+from schemas.errors import unknown
+from schemas.validation import OneOrMore, Settings
+
+MAX_COLUMNS = 10_000
+
+
+def _expand(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Spells out ranges: `I1..I3` and `I1..3` both stand for I1, I2 and I3."""
+    expanded: list[str] = []
+    for name in names:
+        if match := re.fullmatch(r"(.*?)(\d+)\.\.(?:\1)?(\d+)", name):
+            stem, first, last = match.groups()
+            numbers = range(int(first), int(last) + 1)
+            if not 0 < len(numbers) <= MAX_COLUMNS:
+                raise ValueError(f"the range {name!r} must hold 1 to {MAX_COLUMNS:,} columns")
+            expanded += [stem + str(number).zfill(len(first)) for number in numbers]
+        else:
+            expanded.append(name)
+    return tuple(expanded)
+
+
+Names = Annotated[OneOrMore[str], pydantic.AfterValidator(_expand)]
+Scale = Literal["min_max", "max", "z_score", "log", "log_z_score", "square", "sqrt"]
+Bucketing = Literal["quantile", "log", "log_squared"]
+
+
+class Vocabulary(Settings):
+    """How tokens become ids. A setting left out here comes from the pipeline's own."""
+
+    shared: str | None = None
+    vocabulary: OneOrMore[str] | None = None
+    hash_buckets: PositiveInt | None = None
+    min_count: PositiveInt | None = None
+    max_vocabulary: PositiveInt | None = None
+    oov_buckets: PositiveInt | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _one_source(self) -> Self:
+        learned = self.min_count or self.max_vocabulary
+        if self.hash_buckets and (learned or self.vocabulary or self.oov_buckets):
+            raise ValueError("hash_buckets replaces the vocabulary and its settings")
+        if self.vocabulary and learned:
+            raise ValueError("a given vocabulary takes no min_count or max_vocabulary")
+        if self.vocabulary and len(set(self.vocabulary) - {""}) < len(self.vocabulary):
+            raise ValueError("the tokens of a given vocabulary must be distinct and not empty")
+        return self
+
+
+class Categorical(Vocabulary):
+    """One token per row."""
+
+    columns: Names = Field(alias="categorical")
+
+
+class TokenList(Vocabulary):
+    """Several tokens per row, pooled into one embedding."""
+
+    columns: Names = Field(alias="list")
+    separator: str = Field("|", min_length=1)
+    max_length: int = Field(10, ge=1, le=1000)
+    pooling: Literal["mean", "sum", "max"] = "mean"
+    weights: str | None = None
+
+
+class NumberForms(Settings):
+    """The model inputs that are made from a number."""
+
+    fill: float | None = None
+    scale: OneOrMore[Scale] = ("log_z_score",)
+    buckets: OneOrMore[Bucketing] = ("quantile",)
+    quantiles: int = Field(32, ge=2, le=1000)
+
+    @pydantic.model_validator(mode="after")
+    def _has_a_form(self) -> Self:
+        if not self.scale and not self.buckets:
+            raise ValueError("a number needs a scale or buckets")
+        return self
+
+
+class Numeric(NumberForms):
+    """A number per row, or a vector of `length` numbers."""
+
+    columns: Names = Field(alias="numeric")
+    length: int | None = Field(None, ge=1, le=MAX_COLUMNS)
+    separator: str = Field("|", min_length=1)
+
+
+class Timestamp(Settings):
+    """The hour and weekday of a point in time."""
+
+    columns: Names = Field(alias="timestamp")
+    format: str | None = None
+    parts: OneOrMore[Literal["hour", "weekday"]] = Field(("hour", "weekday"), min_length=1)
+
+
+class Cross(Settings):
+    """A hashed combination of fields, for the wide part of a model."""
+
+    fields: Names = Field(alias="cross", min_length=2)
+    hash_buckets: PositiveInt = 100_000
+
+
+KINDS: dict[str, type[Settings]] = {
+    "categorical": Categorical,
+    "list": TokenList,
+    "numeric": Numeric,
+    "timestamp": Timestamp,
+    "cross": Cross,
+}
+
+
+def _choose_kind(entry: Any) -> Any:
+    if isinstance(entry, tuple(KINDS.values())):
+        return entry
+    keys = list(entry) if isinstance(entry, dict) else []
+    for key in keys:
+        if key in KINDS:
+            return KINDS[key].model_validate(entry)
+    if keys:
+        raise ValueError(unknown("kind of feature", str(keys[0]), KINDS))
+    raise ValueError(f"expected an entry such as 'categorical: COLUMN', got {entry!r}")
+
+
+Feature = Annotated[
+    Categorical | TokenList | Numeric | Timestamp | Cross, pydantic.BeforeValidator(_choose_kind)
+]

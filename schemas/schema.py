@@ -1,0 +1,137 @@
+"""A log's schema: its label, its features and how its files are written."""
+
+import codecs
+from collections import Counter
+from typing import Any, Literal, Self, TypeVar
+
+import pydantic
+from pydantic import Field
+
+from schemas.errors import unknown
+from schemas.features import MAX_COLUMNS, Cross, Feature, Names, Numeric, Timestamp, TokenList
+from schemas.validation import OneOrMore, Settings, read_yaml
+
+Split = Literal["time", "random", "none"]
+Kind = TypeVar("Kind")
+
+
+class _Column(Settings):
+    """A column with a role. Without further settings it is written as its bare name."""
+
+    column: str
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, given: Any) -> Any:
+        return {"column": given} if isinstance(given, str) else given
+
+
+class Label(_Column):
+    """A click is a 1, one of the `positive` values, or a number of `at_least` a threshold."""
+
+    positive: OneOrMore[str] = ()
+    negative: OneOrMore[str] = ()
+    at_least: float | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if self.positive and self.at_least is not None:
+            raise ValueError("give either positive or at_least")
+        if self.negative and not self.positive:
+            raise ValueError("negative needs positive")
+        return self
+
+
+class Time(_Column):
+    """The column that orders rows for a split by time."""
+
+    format: str | None = None
+
+
+class Schema(Settings):
+    """Everything the pipeline knows about a log. docs/schema.md is the reference."""
+
+    label: Label
+    features: tuple[Feature, ...] = Field(min_length=1)
+    weight: str | None = None
+    key: str | None = None
+    group: str | None = None
+    time: Time | None = None
+    split: Split = "random"
+
+    columns: Names = ()
+    separator: str | None = Field(None, pattern=r"^[\x01-\x7f]$")
+    header: bool | None = None
+    quoted: bool = True
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8"
+    missing: OneOrMore[str] = ()
+
+    @classmethod
+    def load(cls, name: str) -> Self:
+        """Loads a bundled schema by name, or a YAML file."""
+        return cls.parse(read_yaml(name, "schema"), name)
+
+    def of_kind(self, kind: type[Kind]) -> list[tuple[str, Kind]]:
+        """Each column that holds this kind of feature, with its declaration."""
+        return [(name, one) for name, one in self._declared() if isinstance(one, kind)]
+
+    @property
+    def input_columns(self) -> list[str]:
+        """The columns that a model needs for a prediction."""
+        weights = [one.weights for _, one in self.of_kind(TokenList) if one.weights]
+        return list(dict.fromkeys([name for name, _ in self._declared()] + weights))
+
+    @property
+    def training_columns(self) -> list[str]:
+        """The columns that a labelled file must have."""
+        roles = [self.label.column, self.weight, self.group, self.time and self.time.column]
+        return list(dict.fromkeys([name for name in roles if name] + self.input_columns))
+
+    @property
+    def time_format(self) -> str | None:
+        """The time column's format, which it may leave to a timestamp feature on that column."""
+        if not self.time:
+            return None
+        feature = dict(self.of_kind(Timestamp)).get(self.time.column)
+        return self.time.format or (feature.format if feature else None)
+
+    def with_numbers(self, forms: dict[str, Any]) -> Self:
+        """This schema with the given settings on every numeric feature."""
+        features = [
+            one.to_dict() | forms if isinstance(one, Numeric) else one for one in self.features
+        ]
+        return self.parse(self.to_dict() | {"features": features}, "numbers")
+
+    def _declared(self) -> list[tuple[str, Feature]]:
+        plain = [one for one in self.features if not isinstance(one, Cross)]
+        return [(name, one) for one in plain for name in one.columns]
+
+    @pydantic.field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            return codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"unknown encoding {name!r}") from None
+
+    @pydantic.model_validator(mode="after")
+    def _check_columns(self) -> Self:
+        weights = {one.weights for _, one in self.of_kind(TokenList) if one.weights}
+        used = [self.label.column, *(name for name, _ in self._declared()), *weights]
+        if not self._declared():
+            raise ValueError("features: a schema needs a feature besides crosses")
+        if max(len(used), len(self.columns)) > MAX_COLUMNS:
+            raise ValueError(f"a schema holds at most {MAX_COLUMNS:,} columns")
+        if self.label.column.casefold() in {name.casefold() for name in used[1:]}:
+            raise ValueError(f"features: {self.label.column!r} is the label")
+        for key, names in ("features", used), ("columns", self.columns):
+            counts = Counter(name.casefold() for name in names)
+            if twice := [name for name in names if counts[name.casefold()] > 1]:
+                raise ValueError(f"{key}: the column {twice[0]!r} is declared twice")
+        if self.header is False and not self.columns:
+            raise ValueError("columns: a file without a header needs its columns listed")
+        for name in self.training_columns if self.columns else ():
+            if name not in self.columns:
+                raise ValueError(f"columns: {unknown('column', name, self.columns)}")
+        return self

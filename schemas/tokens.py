@@ -1,0 +1,7 @@
+"""How a cell's text becomes a token. Arrow applies the rule to files, and the export to requests.
+
+Spaces around a token are dropped, and so is the `.0` that a DataFrame adds to whole numbers.
+"""
+
+SPACES = " \t\r\n\v\f"
+WHOLE_FLOAT = r"^(-?\d+)\.0$"  # Replaced by its group.
