@@ -152,7 +152,10 @@ class Cells:
     def _floats(self, column: Any) -> NDArray[np.float32]:
         with np.errstate(over="ignore"):
             values = numerals.numbers(column, self._schema.missing, self._decimal)
-            return values.astype(np.float32, copy=False)
+            floats = values.astype(np.float32, copy=False)
+        for marker in self._schema.missing_numbers:
+            floats = np.where(floats == np.float32(marker), np.float32("nan"), floats)
+        return floats
 
     def _numeric(self, name: str, numeric: Numeric) -> Any:
         if not numeric.length:

@@ -6,6 +6,7 @@ partitions of bounded size, and merging a partition leaves only the tokens frequ
 
 import dataclasses
 from collections.abc import Iterator
+from typing import Any
 
 import apache_beam as beam
 import numpy as np
@@ -14,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pipeline import batch, hashing, tokens
-from pipeline.engine import Spread
+from pipeline.engine import Spread, after
 from pipeline.scratch import Scratch
 from pipeline.split import TRAIN, Splitter
 from pipeline.stage import Chunk
@@ -41,18 +42,21 @@ class Counting:
     def parts(self) -> int:
         return partitions(sum(chunk.distinct for chunk in self.chunks))
 
-    def files(self, pipeline: beam.Pipeline) -> beam.PCollection[str]:
+    @property
+    def files(self) -> list[str]:
         """The scratch files with every chunk's counted numbers, and with the frequent tokens."""
-        numbers = pipeline | "Chunks" >> Spread(self.chunks) | beam.Map(self._count)
-        counted = beam.pvalue.AsSingleton(numbers | beam.combiners.Count.Globally())
+        numbers = [f"numbers/{chunk.name}" for chunk in self.chunks]
+        return numbers + [f"frequent/{part}" for part in range(self.parts)]
+
+    def job(self, pipeline: beam.Pipeline) -> beam.PCollection[None]:
+        counted = pipeline | "Chunks" >> Spread(self.chunks) | beam.Map(self._count)
         parts = pipeline | "Partitions" >> Spread(range(self.parts))
-        frequent = parts | beam.Map(self._merge, counted)
-        return (numbers, frequent) | beam.Flatten() | beam.Reshuffle()
+        return parts | beam.Map(self._merge, after(counted))
 
     def frequent_tokens(self) -> Iterator[pa.Table]:
         return (self.scratch.load(f"frequent/{part}") for part in range(self.parts))
 
-    def _count(self, chunk: Chunk) -> str:
+    def _count(self, chunk: Chunk) -> None:
         def work() -> None:
             table = self.scratch.load(chunk.file)
             training = self.splitter.assign(chunk, table) == TRAIN
@@ -63,15 +67,13 @@ class Counting:
             self.scratch.tick("fit", chunk.name, chunk.rows)
 
         self.scratch.once("count", chunk.name, work)
-        return f"numbers/{chunk.name}"
 
-    def _merge(self, part: int, _counted: int) -> str:
+    def _merge(self, part: int, _counted: int) -> None:
         def work() -> None:
             counts = [self.scratch.load(f"counts/{chunk.name}", part) for chunk in self.chunks]
             self.scratch.save(f"frequent/{part}", frequent(counts, self.layout))
 
         self.scratch.once("merge", str(part), work)
-        return f"frequent/{part}"
 
 
 def count_tokens(table: pa.Table, training: NDArray[np.bool_], layout: Layout) -> pa.Table:
@@ -82,9 +84,7 @@ def count_tokens(table: pa.Table, training: NDArray[np.bool_], layout: Layout) -
         if layout.spaces[space].learned:
             text, indices = batch.token_column(table[f"token/{field.name}"])
             counts = np.bincount(indices[rows].ravel(), minlength=len(text))
-            seen = (counts > 0) & tokens.holds(pc.not_equal(text, tokens.EMPTY))
-            columns = [np.full(seen.sum(), space, np.int16), text.filter(seen), counts[seen]]
-            counted.append(pa.table(columns, schema=TOKEN_COUNTS))
+            counted.append(_counted(space, text, counts, minimum=1))
     return pa.concat_tables(counted)
 
 
@@ -101,7 +101,19 @@ def count_numbers(table: pa.Table, training: NDArray[np.bool_], layout: Layout) 
 
 def frequent(counts: list[pa.Table], layout: Layout) -> pa.Table:
     """Adds counts up, and keeps the tokens that reach their vocabulary's minimum."""
-    groups = pa.concat_tables(counts).group_by(["space", "token"], use_threads=False)
-    totals = groups.aggregate([("count", "sum")]).rename_columns(TOKEN_COUNTS.names)
-    minimum = np.array([space.min_count for space in layout.spaces], np.int64)
-    return totals.filter(np.asarray(totals["count"]) >= minimum[np.asarray(totals["space"])])
+    merged, kept = pa.concat_tables(counts).combine_chunks(), [TOKEN_COUNTS.empty_table()]
+    spaces = np.asarray(merged["space"])
+    order = np.argsort(spaces, kind="stable")
+    # One small hash table after another is much quicker than one for all the vocabularies.
+    for space, rows in enumerate(np.split(order, np.cumsum(np.bincount(spaces))[:-1])):
+        if len(rows):
+            encoded = pc.dictionary_encode(tokens.whole(merged["token"]).take(rows))
+            totals = np.bincount(encoded.indices, np.asarray(merged["count"])[rows])
+            kept.append(_counted(space, encoded.dictionary, totals, layout.spaces[space].min_count))
+    return pa.concat_tables(kept)
+
+
+def _counted(space: int, text: pa.Array, counts: NDArray[Any], minimum: int) -> pa.Table:
+    kept = (counts >= minimum) & tokens.holds(pc.not_equal(text, tokens.EMPTY))
+    columns = [np.full(kept.sum(), space, np.int16), text.filter(kept), counts[kept].astype(np.int64)]
+    return pa.table(columns, schema=TOKEN_COUNTS)

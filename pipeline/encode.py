@@ -22,11 +22,12 @@ from pipeline.stage import Chunk
 from schemas import records, storage
 from schemas.layout import Layout
 from schemas.manifest import SPLITS
-from schemas.transform import Transform
+from schemas.transform import Transform, as_tensors
 
 Tensors = dict[str, NDArray[Any]]
+Rows = NDArray[np.intp]
 
-EXAMPLES_AT_ONCE = 16_384
+SLICE_CELLS = 600_000  # Encoded at a time: few enough for the cache, and for malloc to reuse.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,49 +49,69 @@ class Encoding:
             _ = work | beam.Map(self._encode, blocks, loaded)
 
         engine.run("write", job, self.scratch, sum(chunk.rows for chunk in chunks))
-        return self.scratch.results("write")
+        return [self.scratch.result("write", str(number)) for number in range(len(chunks))]
 
     def _encode(self, numbered: tuple[int, Chunk], blocks: int, loaded: Shared) -> None:
         number, chunk = numbered
 
         def work() -> dict[str, Any]:
-            transform = loaded.acquire(lambda: Transform(self.draft))
+            transform = loaded.acquire(lambda: Transform(self.draft, self.layout))
             table = self.scratch.load(chunk.file)
-            splits = self.splitter.assign(chunk, table)
-            inputs, tensors = batch.graph_inputs(table, chunk.rows, self.layout), _roles(table)
-            del table
-            outputs = transform(inputs)
-            tensors |= {n: np.asarray(outputs[n]) for n in self.layout.tensors if n in outputs}
-            tensors["ids"] = np.asarray(outputs["ids"]).astype(np.int32)
-            raw = inputs["numbers"], inputs["seconds"]
-            del inputs, outputs
-
+            encoder, splits = _Encoder(table, transform, self.layout), self.splitter.assign(chunk, table)
             shards = {}
             for index, split in enumerate(SPLITS):
                 if len(rows := np.flatnonzero(splits == index)):
-                    chosen = slice(None) if len(rows) == chunk.rows else rows
-                    tallies = rates.tally(*(one[chosen] for one in (tensors["ids"], *raw)), self.layout)
                     if index == TRAIN:
                         np.random.default_rng([self.splitter.settings.seed, number]).shuffle(rows)
                     path = f"{split}/part-{number:05}.tfrecord"
-                    shards[split] = self._write(path, tensors, rows, blocks) | {"tallies": tallies}
+                    shards[split] = self._write(path, encoder, rows, min(blocks, len(rows)))
             self.scratch.tick("write", chunk.name, chunk.rows)
             return shards
 
         self.scratch.once("write", str(number), work)
         storage.remove(self.scratch.path(chunk.file))
 
-    def _write(self, path: str, tensors: Tensors, rows: NDArray[Any], blocks: int) -> dict[str, Any]:
-        chosen = {name: tensors[name].take(rows, axis=0) for name in self.layout.tensors}
-        packed = self.splitter.settings.records == "packed"
+    def _write(self, path: str, encoder: "_Encoder", rows: Rows, blocks: int) -> dict[str, Any]:
+        bounds = len(rows) * np.arange(blocks + 1) // blocks
+        step = max(1, SLICE_CELLS // self.layout.row_cells * blocks // len(rows))
+        packed, tallies = self.splitter.settings.records == "packed", []
+
+        def serialized() -> Iterable[bytes]:
+            for first in range(0, blocks, step):
+                edges = bounds[first : first + step + 1]
+                tensors, tally = encoder.encode(rows[edges[0] : edges[-1]])
+                tallies.append(tally)
+                yield from records.pack(tensors, edges - edges[0]) if packed else _examples(tensors)
+
         with storage.writing(f"{self.draft}/{path}") as draft:
-            _write_records(draft, records.pack(chosen, blocks) if packed else _examples(chosen))
-            size = os.path.getsize(draft)
-        shard = {"path": path, "rows": len(rows), "size": size}
-        clicked = chosen["label"] > 0
-        weights = chosen.get("weight", np.ones_like(chosen["label"])).astype(np.float64)
-        totals = [int(clicked.sum()), float(weights.sum()), float(weights[clicked].sum())]
-        return {"shard": shard, "totals": totals}
+            _write_records(draft, serialized())
+            shard = {"path": path, "rows": len(rows), "size": os.path.getsize(draft)}
+        return {"shard": shard, "totals": encoder.totals(rows), "tallies": rates.add(tallies)}
+
+
+class _Encoder:
+    """Encodes rows of one chunk, whose distinct tokens it looks up once."""
+
+    def __init__(self, table: pa.Table, transform: Transform, layout: Layout) -> None:
+        self._transform, self._layout = transform, layout
+        self._inputs, self._roles = batch.GraphInputs(table, len(table), layout), _roles(table)
+        self._looked_up = transform.lookup(as_tensors(self._inputs.tokens()))
+
+    def encode(self, rows: Rows) -> tuple[Tensors, rates.Tallies]:
+        cells = self._inputs.rows(rows)
+        encoded = self._transform.encode(self._looked_up | as_tensors(cells))
+        tensors = {name: np.asarray(tensor) for name, tensor in encoded.items()}
+        tensors["ids"] = tensors["ids"].astype(np.int32)
+        tensors |= {name: values.take(rows, axis=0) for name, values in self._roles.items()}
+        tally = rates.tally(tensors["ids"], cells, self._layout)
+        return {name: tensors[name] for name in self._layout.tensors}, tally
+
+    def totals(self, rows: Rows) -> list[float]:
+        """The fields of `Totals`."""
+        clicked = self._roles["label"][rows] > 0
+        weights = self._roles["weight"][rows] if "weight" in self._roles else np.ones(clicked.shape)
+        sums = (one.sum(dtype=float).item() for one in (weights, weights[clicked]))
+        return [int(clicked.sum()), *sums]
 
 
 def _roles(table: pa.Table) -> Tensors:
@@ -98,21 +119,21 @@ def _roles(table: pa.Table) -> Tensors:
     tensors: Tensors = {name: batch.floats(table[name]).astype(np.float32) for name in names}
     if "group" in table.column_names:
         text, indices = batch.token_column(table["group"])
-        names = text.to_numpy(zero_copy_only=False)
-        hashes = pd.util.hash_array(names, categorize=False).view(np.int64)
-        tensors["group"] = np.where(names == "", 0, hashes)[indices]
+        groups = text.to_numpy(zero_copy_only=False)
+        hashes = pd.util.hash_array(groups, categorize=False).view(np.int64)
+        tensors["group"] = np.where(groups == "", 0, hashes)[indices]
     return tensors
 
 
 def _examples(tensors: Tensors) -> Iterable[bytes]:
-    for start in range(0, len(tensors["label"]), EXAMPLES_AT_ONCE):
-        columns = {}
-        for name, tensor in tensors.items():
-            part = tensor[start : start + EXAMPLES_AT_ONCE]
-            values = part.astype(np.int64) if part.dtype.kind == "i" else part
-            offsets = np.arange(0, part.size + 1, part.shape[1])
-            columns[name] = pa.LargeListArray.from_arrays(offsets, values.ravel())
-        yield from RecordBatchToExamples(pa.record_batch(columns))
+    columns = {
+        name: pa.LargeListArray.from_arrays(
+            np.arange(0, tensor.size + 1, tensor.shape[1]),
+            tensor.ravel().astype(np.int64 if tensor.dtype.kind == "i" else np.float32),
+        )
+        for name, tensor in tensors.items()
+    }
+    return list(RecordBatchToExamples(pa.record_batch(columns)))
 
 
 def _write_records(path: str, serialized: Iterable[bytes]) -> None:

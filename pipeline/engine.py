@@ -34,6 +34,11 @@ def Spread(  # noqa: N802 - Beam names its transforms like classes.
     return pipeline | beam.Create(work, reshuffle=False) | beam.Reshuffle()
 
 
+def after(results: beam.PCollection[Any]) -> beam.pvalue.AsSingleton:
+    """A side input that holds a step back until all of `results` exist."""
+    return beam.pvalue.AsSingleton(results | f"After {results.producer.full_label}" >> beam.combiners.Count.Globally())
+
+
 class Engine:
     """A Beam runner, with the defaults that these jobs need on it."""
 

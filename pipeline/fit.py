@@ -2,13 +2,11 @@
 
 import io
 import tempfile
-from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
 from tensorflow_metadata.proto.v0 import schema_pb2
@@ -17,7 +15,7 @@ from tfx_bsl.tfxio.tensor_adapter import TensorAdapterConfig
 
 from pipeline import vocabulary
 from pipeline.count import TOKEN_COUNTS, Counting
-from pipeline.engine import Engine
+from pipeline.engine import Engine, Spread, after
 from pipeline.graph import Preprocessing
 from pipeline.scratch import Scratch
 from schemas import storage
@@ -25,11 +23,11 @@ from schemas.errors import UserError
 from schemas.layout import MAX_TABLE_ROWS, Layout
 from schemas.manifest import ORIGINS, TRANSFORM, Manifest
 from schemas.records import feature_spec
-from schemas.transform import STATISTICS, VOCABULARY, Transform, input_specs
+from schemas.transform import STATISTICS, TOKENS, VOCABULARY, Transform, load_saved_model, row_specs
 
 METADATA = tft.TFTransformOutput.TRANSFORMED_METADATA_DIR
 VOCABULARY_FILE = f"{TRANSFORM}/assets/{VOCABULARY}"
-BATCH_TOKENS = 500_000
+GIVEN = "given"
 
 # A batch of statistics counts either tokens or numbers; its other columns hold these blanks.
 BLANKS = {
@@ -50,11 +48,12 @@ def analyse(counting: Counting, engine: Engine, draft: str) -> None:
         folder = scratch.path("tft") if readable else local
 
         def job(pipeline: beam.Pipeline) -> None:
-            counted = counting.files(pipeline) | beam.FlatMap(_load, scratch, layout)
-            given = pipeline | beam.Create([None]) | beam.Map(_given_tokens, layout)
-            batches = (counted, given) | "All" >> beam.Flatten()
+            # No Flatten here: the local runner loses some large elements that pass through one.
+            merged, names = after(counting.job(pipeline)), [GIVEN, *counting.files]
+            batches = pipeline | Spread(names) | beam.Map(_load, scratch, layout, merged)
+            analysis = tft_beam.AnalyzeDataset(Preprocessing(layout, batches=len(names)))
             with tft_beam.Context(temp_dir=f"{folder}/temp"):
-                fitted = (batches, _adapter(layout)) | tft_beam.AnalyzeDataset(Preprocessing(layout))
+                fitted = (batches, _adapter(layout)) | analysis
             _ = fitted[0] | beam.Map(storage.copy_folder, f"{draft}/{TRANSFORM}")
 
         engine.run("fit", job, scratch, sum(chunk.rows for chunk in counting.chunks))
@@ -65,7 +64,7 @@ def analyse(counting: Counting, engine: Engine, draft: str) -> None:
 
 def reuse(earlier: str, draft: str) -> None:
     """Copies an earlier folder's transform."""
-    Transform(earlier)  # Fails, and names the folder, if the graph is damaged.
+    load_saved_model(f"{earlier}/{TRANSFORM}")  # Fails, and names the folder, if the graph is damaged.
     for name in TRANSFORM, METADATA:
         storage.copy_folder(f"{earlier}/{name}", f"{draft}/{name}")
     if storage.is_file(f"{earlier}/{ORIGINS}"):
@@ -79,14 +78,12 @@ def extend(counting: Counting, engine: Engine, earlier: str, draft: str) -> None
     """
     layout, manifest = counting.layout, Manifest.load(earlier)
     rows = sum(chunk.rows for chunk in counting.chunks)
-    engine.run("fit", counting.files, counting.scratch, rows)
+    engine.run("fit", counting.job, counting.scratch, rows)
     reuse(earlier, draft)
-    transform, candidates = Transform(earlier), []
-    specs = input_specs(layout).items()
-    empty = {name: tf.zeros([0, *spec.shape[1:]], spec.dtype) for name, spec in specs}
+    transform, candidates = Transform(earlier, layout), []
     for table in counting.frequent_tokens():
         spaces, text = np.asarray(table["space"]), np.asarray(table["token"])
-        found = transform(empty | {"tokens": text, "token_columns": _columns_of(spaces, layout)})
+        found = transform.keys({"tokens": text, "token_columns": _columns_of(spaces, layout)})
         ids = found["token_ids"].numpy()
         counts = np.where(ids < layout.reserved, table["count"], 0)
         new = vocabulary.counted_keys(found["token_keys"].numpy(), spaces, counts)
@@ -120,33 +117,27 @@ def _adapter(layout: Layout) -> TensorAdapterConfig:
         representation.dense_tensor.column_name = name
         representation.dense_tensor.shape.SetInParent()
     columns = pa.schema({name: pa.large_list(blank.type) for name, blank in BLANKS.items()})
-    specs = {name: tf.TensorSpec(s.shape, s.dtype) for name, s in input_specs(layout).items()}
-    return TensorAdapterConfig(columns, representations, specs | STATISTICS)
+    return TensorAdapterConfig(columns, representations, STATISTICS | TOKENS | row_specs(layout))
 
 
-def _load(name: str, scratch: Scratch, layout: Layout) -> Iterator[pa.RecordBatch]:
-    table = scratch.load(name)
-    if "value" in table.column_names and len(table):
+def _load(name: str, scratch: Scratch, layout: Layout, _merged: int) -> pa.RecordBatch:
+    table = _given_tokens(layout) if name == GIVEN else scratch.load(name)
+    if "value" in table.column_names:
         values, sources, counts = table["value"], table["source"], table["count"]
-        yield _batch(len(table), values=values, value_columns=sources, value_counts=counts)
-    elif "token" in table.column_names:
-        for start in range(0, len(table), BATCH_TOKENS):
-            yield _token_batch(table.slice(start, BATCH_TOKENS), layout)
-
-
-def _given_tokens(_: None, layout: Layout) -> pa.RecordBatch:
-    """The schema's own vocabularies, with counts that keep their order."""
-    entries = []
-    for index, space in enumerate(layout.spaces):
-        for count, token in enumerate(reversed(space.given or ()), 1):
-            entries.append({"space": index, "token": token, "count": count})
-    return _token_batch(pa.Table.from_pylist(entries, TOKEN_COUNTS), layout)
-
-
-def _token_batch(table: pa.Table, layout: Layout) -> pa.RecordBatch:
+        return _batch(len(table), values=values, value_columns=sources, value_counts=counts)
     columns = _columns_of(np.asarray(table["space"]), layout)
     text = table["token"].cast(pa.binary())
     return _batch(len(table), tokens=text, token_columns=columns, token_counts=table["count"])
+
+
+def _given_tokens(layout: Layout) -> pa.Table:
+    """The schema's own vocabularies, with counts that keep their order."""
+    entries = [
+        {"space": index, "token": token, "count": count}
+        for index, space in enumerate(layout.spaces)
+        for count, token in enumerate(reversed(space.given or ()), 1)
+    ]
+    return pa.Table.from_pylist(entries, TOKEN_COUNTS)
 
 
 def _columns_of(spaces: Any, layout: Layout) -> Any:

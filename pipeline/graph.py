@@ -12,57 +12,51 @@ import tensorflow_transform as tft
 from pipeline import number_graph
 from pipeline.vocabulary import PLACEHOLDER, RankTokens
 from schemas.layout import Field, Layout
-from schemas.transform import VOCABULARY
+from schemas.transform import VOCABULARY, Tensors
 
 PRIME = 2**31 - 1
 CROSS_FACTOR = 1_103_515_245
 ESCAPES = ((r"\\", r"\\\\"), ("\n", r"\\n"), ("\r", r"\\r"))  # A text vocabulary is lines.
 DAY, HOUR, THURSDAY = 86_400, 3_600, 3  # 1 January 1970 was a Thursday; Monday is 0.
 
-Tensors = dict[str, tf.Tensor]
-
 
 @dataclasses.dataclass(frozen=True)
 class Preprocessing:
     layout: Layout
+    batches: int  # Of statistics, all of which must reach the analyzers.
 
     def __call__(self, inputs: Tensors) -> Tensors:
-        outputs = self._tokens(inputs)
-        cells = inputs["cells"]
+        cells, hashes = inputs["cells"], inputs["token_hashes"]
         scaled, buckets = number_graph.encode(inputs, self.layout)
-        ids = [tf.gather(outputs["token_ids"], cells), buckets, self._times(inputs["seconds"])]
-        hashes = outputs.pop("token_hashes")
-        if crosses := self.layout.of_kind("cross"):
-            plain = tf.concat(ids, axis=1)
-            ids = [plain, tf.stack([self._cross(f, hashes, cells, plain) for f in crosses], axis=1)]
-        return outputs | {
-            "token_ids": tf.cast(outputs["token_ids"], tf.int64),  # tf.Transform's only integers.
-            "ids": tf.cast(tf.concat(ids, axis=1), tf.int64),
-            "numbers": scaled,
-            "item_weights": self._item_weights(inputs),
-        }
+        others = tf.cast(tf.concat([buckets, self._times(inputs["seconds"])], axis=1), tf.int64)
+        ids = tf.concat([tf.gather(inputs["token_ids"], cells), others], axis=1)
+        if crosses := [self._cross(f, hashes, cells, ids) for f in self.layout.of_kind("cross")]:
+            ids = tf.concat([ids, tf.stack(crosses, axis=1)], axis=1)
+        weights = self._item_weights(inputs["item_weights"], ids)
+        return self._tokens(inputs) | {"ids": ids, "numbers": scaled, "item_weights": weights}
 
     def _tokens(self, inputs: Tensors) -> Tensors:
         layout, tokens = self.layout, inputs["tokens"]
-        spaces = tf.gather(tf.constant(layout.token_spaces, tf.int32), inputs["token_columns"])
+        # The last entries serve the blanks in a batch of statistics, even if no column has tokens.
+        spaces = tf.gather(tf.constant([*layout.token_spaces, 0]), inputs["token_columns"])
 
         def of_space(values: list[int] | list[str], dtype: tf.DType) -> tf.Tensor:
-            return tf.gather(tf.constant(values, dtype), spaces)
+            return tf.gather(tf.constant([*values, "" if dtype == tf.string else 1], dtype), spaces)
 
         names = of_space([space.name for space in layout.spaces], tf.string)
         keys = _escape(tf.strings.join([names, tokens], "\t"))
         (path,) = tft.experimental.ptransform_analyzer(
             [keys, spaces, inputs["token_counts"]],
-            RankTokens(layout),
+            RankTokens(layout, self.batches),
             output_dtypes=[tf.string],
             output_shapes=[[]],
             output_asset_default_values=[PLACEHOLDER],
             name=VOCABULARY,
         )
-        line = tf.cast(tft.apply_vocabulary(keys, path), tf.int32)
-        hashes = tf.cast(tf.strings.to_hash_bucket_fast(tokens, PRIME), tf.int32)
-        missing = of_space([space.start for space in layout.spaces], tf.int32)
-        oov = missing + 1 + hashes % of_space([space.buckets for space in layout.spaces], tf.int32)
+        line = tft.apply_vocabulary(keys, path)
+        hashes = tf.strings.to_hash_bucket_fast(tokens, PRIME)
+        missing = of_space([space.start for space in layout.spaces], tf.int64)
+        oov = missing + 1 + hashes % of_space([space.buckets for space in layout.spaces], tf.int64)
         present = tf.where(line >= 0, layout.reserved + line, oov)
         ids = tf.where(tf.equal(tokens, ""), missing, present)
         return {"token_ids": ids, "token_keys": keys, "token_hashes": hashes}
@@ -83,17 +77,15 @@ class Preprocessing:
         for slot in cross.crossed:
             is_token = slot < self.layout.token_slots
             key = tf.gather(hashes, cells[:, slot]) if is_token else ids[:, slot]
-            mixed = (mixed + tf.cast(key, tf.int64)) * CROSS_FACTOR % PRIME
-        return cross.start + 1 + tf.cast(mixed % cross.buckets, tf.int32)
+            mixed = (mixed + key) * CROSS_FACTOR % PRIME
+        return cross.start + 1 + mixed % cross.buckets
 
-    def _item_weights(self, inputs: Tensors) -> tf.Tensor:
+    def _item_weights(self, weights: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
         """Padding weighs 0. An empty list is one missing token, which weighs 1."""
-        lists, weights = self.layout.of_kind("list"), inputs["item_weights"]
-        if not lists:
-            return tf.identity(weights)
-        empty = tf.gather(tf.equal(inputs["tokens"], ""), inputs["cells"][:, lists[0].slot :])
-        first = [float(item == 0) for field in lists for item in range(field.width)]
-        return tf.where(empty, first, weights)
+        slots = [(field, item) for field in self.layout.of_kind("list") for item in range(field.width)]
+        listed = ids[:, self.layout.token_slots - len(slots) : self.layout.token_slots]
+        empty = tf.equal(listed, tf.constant([field.start for field, _ in slots], tf.int64))
+        return tf.where(empty, tf.constant([float(item == 0) for _, item in slots]), weights)
 
 
 def _escape(keys: tf.Tensor) -> tf.Tensor:

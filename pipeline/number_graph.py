@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from schemas.layout import LOG_STEPS, SMALL_INTEGERS, Layout
 
 SCALED_LIMIT = 1e4  # Keeps scores finite for values far outside the training range.
+FLOAT_MAX = tf.float32.max
 SKETCH_POINTS = 2048
 
 Histogram = tuple[NDArray[np.float32], NDArray[np.int64]]
@@ -24,27 +25,30 @@ def encode(inputs: dict[str, tf.Tensor], layout: Layout) -> tuple[tf.Tensor, tf.
         return tf.identity(raw), tf.cast(raw, tf.int32)
     fills = [np.nan if one.fill is None else one.fill for _, one in layout.raw_numbers]
     statistics = Statistics(inputs, fills)
+    # Products stand in for tf.where, which is several times slower when it broadcasts.
     missing = tf.math.is_nan(raw)
-    values = tf.where(missing, np.nan_to_num(fills).astype(np.float32), raw)
-    values = tf.clip_by_value(values, tf.float32.min, tf.float32.max)
-    missing &= np.isnan(fills)
+    values = tf.clip_by_value(tf.where(missing, tf.zeros_like(raw), raw), -FLOAT_MAX, FLOAT_MAX)
+    absent = tf.cast(missing, tf.float32)
+    if not np.isnan(fills).all():
+        values += absent * np.nan_to_num(fills).astype(np.float32)
+        absent *= np.isnan(fills).astype(np.float32)
+    present = 1 - absent
 
     def scale(form: str, sources: list[int]) -> tf.Tensor:
-        absent = _columns(missing, sources)
         if form == "missing":
-            return tf.cast(absent, tf.float32)
+            return _columns(absent, sources)
         scaled = _scale(form, _columns(values, sources), sources, statistics)
-        return tf.where(absent, 0.0, tf.clip_by_value(scaled, -SCALED_LIMIT, SCALED_LIMIT))
+        return tf.clip_by_value(scaled, -SCALED_LIMIT, SCALED_LIMIT) * _columns(present, sources)
 
     def bucket(form: str, sources: list[int]) -> tf.Tensor:
         chosen = _columns(values, sources)
         if form == "quantile":
             counts = {source: layout.raw_numbers[source][1].quantiles for source in sources}
             above = tf.searchsorted(statistics.boundaries(counts), tf.transpose(chosen), "right")
-            index = tf.transpose(above)
+            index = tf.cast(tf.transpose(above), tf.float32)
         else:
             index = _log_bucket(form, chosen)
-        return tf.where(_columns(missing, sources), 0, 1 + index)
+        return tf.cast((1 + index) * _columns(present, sources), tf.int32)
 
     fields = layout.of_kind("bucket")
     scaled = _by_form(scale, layout.numbers) if layout.numbers else raw[:, :0]
@@ -177,7 +181,7 @@ def _scale(form: str, values: tf.Tensor, sources: list[int], statistics: Statist
     else:
         low, high = statistics.range()
         centre, spread = (0 * low, tf.maximum(-low, high)) if form == "max" else (low, high - low)
-    spread = tf.where(spread > 0, tf.minimum(spread, tf.float32.max), 1.0)
+    spread = tf.where(spread > 0, tf.minimum(spread, FLOAT_MAX), 1.0)
     scaled = (values - _columns(centre, sources)) / _columns(spread, sources)
     if form in ("square", "sqrt"):
         return (tf.square if form == "square" else tf.sqrt)(tf.clip_by_value(scaled, 0.0, 1.0))
@@ -189,6 +193,6 @@ def _log_bucket(form: str, values: tf.Tensor) -> tf.Tensor:
     steps, first, last = LOG_STEPS[form], SMALL_INTEGERS[0], SMALL_INTEGERS[-1]
     log = tf.math.log(tf.maximum(tf.abs(values), 1.0))
     step = tf.minimum(tf.floor(2 * log if form == "log" else log * log), steps - 1)
-    small = steps + tf.floor(values) - first
-    large = tf.where(values > 0, steps + len(SMALL_INTEGERS) + step, steps - 1 - step)
-    return tf.cast(tf.where((values >= first) & (values < last + 1), small, large), tf.int32)
+    whole = tf.clip_by_value(tf.floor(values), first - 1, last + 1)
+    beyond = whole - tf.clip_by_value(whole, first, last)  # -1, 0 or 1.
+    return steps - first + whole + beyond * step

@@ -28,14 +28,7 @@ def numbers(column: Any, missing: Sequence[str], decimal: str | None) -> NDArray
     else:
         text, indices = distinct_text(column, missing)
         values = _read(text, decimal)[indices]
-    if missing:
-        values = np.where(np.isin(values, _finite(missing)), np.nan, values)
     return values
-
-
-def _finite(markers: Sequence[str]) -> NDArray[np.floating]:
-    values = _read(pa.array(markers), ".")
-    return values[np.isfinite(values)]
 
 
 def _read(text: pa.Array, decimal: str | None) -> NDArray[np.floating]:

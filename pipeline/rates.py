@@ -1,5 +1,6 @@
 """Each column's share of missing and out-of-vocabulary cells, which shows drift at a glance."""
 
+import operator
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,7 +15,7 @@ from schemas.manifest import Rates
 Tallies = dict[str, list[int]]
 
 
-def tally(ids: NDArray[Any], numbers: NDArray[Any], seconds: NDArray[Any], layout: Layout) -> Tallies:
+def tally(ids: NDArray[Any], cells: dict[str, NDArray[Any]], layout: Layout) -> Tallies:
     """Counts from the encoded ids, and from the raw numbers and times, of the same rows."""
     rows, tallies = len(ids), {}
     ids = ids[:, : layout.token_slots]
@@ -27,10 +28,10 @@ def tally(ids: NDArray[Any], numbers: NDArray[Any], seconds: NDArray[Any], layou
         oov = int(reserved[slots].sum()) - blank if present else 0
         tallies[field.column] = [rows, int(missing[field.slot]), present, oov]
     names = [name for name, _ in [*layout.raw_numbers, *layout.schema.of_kind(Timestamp)]]
-    absent = [*_count(np.isnan(numbers)), *_count(np.isnan(seconds))]
+    absent = [*_count(np.isnan(cells["numbers"])), *_count(np.isnan(cells["seconds"]))]
     for name, count in zip(names, absent, strict=True):
-        cells, blank, _, _ = tallies.get(name, [0, 0, 0, 0])
-        tallies[name] = [cells + rows, blank + int(count), 0, 0]
+        seen, blank, _, _ = tallies.get(name, [0, 0, 0, 0])
+        tallies[name] = [seen + rows, blank + int(count), 0, 0]
     return tallies
 
 
@@ -38,14 +39,18 @@ def _count(mask: NDArray[np.bool_]) -> NDArray[np.int32]:
     return np.asarray(np.add.reduce(mask.view(np.uint8), axis=0, dtype=np.int32))
 
 
-def combine(tallies: Iterable[Tallies]) -> dict[str, Rates]:
-    totals: dict[str, Any] = {}
+def add(tallies: Iterable[Tallies]) -> Tallies:
+    totals: Tallies = {}
     for one in tallies:
         for name, counts in one.items():
-            totals[name] = totals.get(name, 0) + np.array(counts)
+            totals[name] = list(map(operator.add, totals.get(name, [0, 0, 0, 0]), counts))
+    return totals
+
+
+def combine(tallies: Iterable[Tallies]) -> dict[str, Rates]:
     return {
         name: Rates(missing=missing / cells, oov=oov / present if present else None)
-        for name, (cells, missing, present, oov) in totals.items()
+        for name, (cells, missing, present, oov) in add(tallies).items()
         if cells
     }
 

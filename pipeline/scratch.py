@@ -10,7 +10,6 @@ import json
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -39,13 +38,6 @@ class Scratch:
 
     def result(self, stage: str, task: str) -> Any:
         return json.loads(storage.read(self.path(f"results/{stage}/{task}.json")))
-
-    def results(self, stage: str) -> list[Any]:
-        """The results of a stage's tasks, in the natural order of their names."""
-        paths = [file.path for file in storage.walk(self.path(f"results/{stage}"))]
-        with ThreadPoolExecutor(16) as pool:
-            texts = pool.map(storage.read, [path for path in paths if path.endswith(".json")])
-        return [json.loads(text) for text in texts]
 
     def once(self, stage: str, task: str, work: Callable[[], Any]) -> Any:
         """The result of a task, which runs unless it has finished before."""
@@ -132,8 +124,9 @@ class Scratch:
         self._save(name, table.schema, [batch.slice(start, size) for start, size in slices])
 
     def load(self, name: str, part: int | None = None) -> pa.Table:
-        with storage.reader(self.path(name)) as stream:
-            file = pa.ipc.open_file(stream if storage.scheme(self.folder) else stream.name)
+        path = self.path(name)
+        with storage.reader(path) if storage.scheme(path) else pa.memory_map(path) as source:
+            file = pa.ipc.open_file(source)
             return file.read_all() if part is None else pa.table(file.get_batch(part))
 
     def _save(self, name: str, schema: pa.Schema, batches: list[pa.RecordBatch]) -> None:

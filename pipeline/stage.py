@@ -51,8 +51,7 @@ class Chunk:
 
 def chunk_rows(layout: Layout) -> int:
     """How many rows of this schema a task can hold in bounded memory."""
-    cells = sum(tensor.width for tensor in layout.tensors.values())
-    return min(MAX_CHUNK_ROWS, max(1, CHUNK_CELLS // cells))
+    return min(MAX_CHUNK_ROWS, max(1, CHUNK_CELLS // layout.row_cells))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +73,8 @@ class Staging:
             _ = tasks | "Deal" >> beam.Reshuffle() | beam.Map(self._read)
 
         engine.run(self.stage, job, self.scratch)
-        results = self.scratch.results(self.stage)
+        divided = [self.scratch.result(f"{self.stage}-tasks", _name(task)) for task in work]
+        results = [self.scratch.result(self.stage, name) for names in divided for name in names]
         found = sorted((entry for one in results for entry in one["chunks"]), key=lambda e: e[0])
         chunks, before = [], collections.Counter[str | None]()
         for _, fields in found:
@@ -88,10 +88,13 @@ class Staging:
         return chunks, [reason for one in results for reason in one["skipped"]]
 
     def _divide(self, task: Task) -> list[Task]:
-        if len(task) > 1 or task[0].file.size <= self.reader.chunk_bytes or self._limit(task):
-            return [task]
+        tasks = [task]
         with self.scratch.reporting(_name(task)):
-            return [(span,) for span in self.reader.spans(task[0])]
+            large = len(task) == 1 and task[0].file.size > self.reader.chunk_bytes
+            if large and not self._limit(task):
+                tasks = [(span,) for span in self.reader.spans(task[0])]
+            self.scratch.finish(f"{self.stage}-tasks", _name(task), list(map(_name, tasks)))
+        return tasks
 
     def _limit(self, task: Task) -> int | None:
         return self.max_rows if task[0].split is None else None

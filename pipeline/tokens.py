@@ -14,7 +14,9 @@ EMPTY = pa.scalar("")
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def holds(mask: pa.Array) -> NDArray[np.bool_]:
@@ -26,8 +28,10 @@ def distinct_text(column: Any, missing: Sequence[str] = ()) -> tuple[pa.Array, N
     """A column's values as trimmed text, with "" for missing, and an index into them per row."""
     if pa.types.is_dictionary(column.type) or pa.types.is_null(column.type):
         column = column.cast(getattr(column.type, "value_type", pa.string()))
-    encoded = pc.dictionary_encode(whole(column), null_encoding="encode")
-    return as_text(encoded.dictionary, missing), encoded.indices.to_numpy()
+    encoded = pc.dictionary_encode(column, null_encoding="encode")
+    parts = getattr(encoded, "chunks", [encoded]) or [whole(encoded)]  # They share a dictionary.
+    indices = np.concatenate([part.indices.to_numpy() for part in parts])
+    return as_text(parts[0].dictionary, missing), indices
 
 
 def as_text(values: pa.Array, missing: Sequence[str] = ()) -> pa.Array:

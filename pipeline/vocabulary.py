@@ -5,7 +5,7 @@ empty file.
 """
 
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -16,6 +16,7 @@ import tensorflow_transform.beam as tft_beam
 from numpy.typing import NDArray
 
 from pipeline import hashing, tokens
+from pipeline.scratch import Scratch
 from schemas import storage
 from schemas.layout import Layout
 from schemas.transform import VOCABULARY
@@ -26,16 +27,24 @@ PLACEHOLDER = b"(no token)"
 class RankTokens(tft_beam.experimental.PTransformAnalyzer):  # type: ignore[misc]
     """The vocabulary analyzer. tft.vocabulary passes each token through Beam, five times slower."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, batches: int) -> None:
         super().__init__()
+        self._batches = batches
         self._limits = [space.max_size if space.learned else None for space in layout.spaces]
 
     def expand(self, batches: beam.PCollection[Any]) -> beam.PCollection[str]:
-        tables = beam.pvalue.AsIter(batches | beam.MapTuple(counted_keys))
-        return batches.pipeline | beam.Create([None]) | beam.Map(self._write, tables)
+        names = beam.pvalue.AsList(batches | beam.Map(self._save))
+        return batches.pipeline | beam.Create([None]) | beam.Map(self._write, names)
 
-    def _write(self, _: None, tables: Iterable[pa.Table]) -> str:
-        ranked = rank(pa.concat_tables(tables), self._limits)
+    def _save(self, batch: tuple[NDArray[Any], ...]) -> str:
+        name = uuid.uuid4().hex
+        Scratch(self.base_temp_dir).save(name, counted_keys(*batch))
+        return name
+
+    def _write(self, _: None, names: list[str]) -> str:
+        if len(names) != self._batches:
+            raise RuntimeError(f"the runner delivered {len(names)} of {self._batches} batches")
+        ranked = rank(pa.concat_tables(map(Scratch(self.base_temp_dir).load, names)), self._limits)
         path = f"{self.base_temp_dir}/{uuid.uuid4().hex}/{VOCABULARY}"
         storage.write(path, PLACEHOLDER + b"\n" + as_lines(ranked["key"]))
         return path

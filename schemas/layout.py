@@ -131,6 +131,10 @@ class Layout:
         }
         return {name: tensor for name, tensor in tensors.items() if tensor.width}
 
+    @property
+    def row_cells(self) -> int:
+        return sum(tensor.width for tensor in self.tensors.values())
+
     def _reserve(self, buckets: int) -> int:
         start, self.reserved = self.reserved, self.reserved + 1 + buckets
         return start

@@ -50,10 +50,12 @@ class Output:
         return storage.is_file(f"{self._work}/complete")
 
     def abandoned_files(self) -> list[str]:
-        """What unfinished jobs with other inputs or settings have left here."""
-        work = storage.names(self._all_work)
-        others = [name for name in work if not name.startswith(f"{self._job}/")]
-        return others + ([] if self.finished else self._claimed_by_others())
+        """What unfinished jobs with other inputs or settings have written straight here."""
+        return [] if self.finished else self._claimed_by_others()
+
+    def claimed(self) -> set[str]:
+        """The files that this job has written straight into the folder."""
+        return set(self._ledger()) - set(self._claimed_by_others())
 
     def start(self) -> None:
         """Clears away the work of other unfinished jobs, and keeps this job's."""
@@ -65,14 +67,14 @@ class Output:
             self._remove_others()
 
     def claim(self, names: Iterable[str]) -> None:
-        """Records files that this job writes straight into the folder."""
+        """Records files as this job's, before it writes them into the folder."""
         self._save_ledger(self._ledger() | dict.fromkeys(names, self._attempt()))
 
     def publish(self) -> None:
         """Replaces the earlier result by the draft. After a kill, a second call finishes this."""
         marker = self._names[-1]
         drafts = [name for name in storage.names(self.draft) if not name.endswith(".partial")]
-        self._refuse_strangers(name for name in drafts if storage.is_file(f"{self.folder}/{name}"))
+        self.refuse_strangers(drafts)
         storage.write(f"{self._work}/complete", b"")
         if marker in drafts:
             storage.remove(f"{self.folder}/{marker}")
@@ -87,14 +89,14 @@ class Output:
     def _check_free(self) -> None:
         if self.drafted:
             return
-        self._refuse_strangers(
-            name for name in self._names if storage.is_file(f"{self.folder}/{name}")
-        )
+        self.refuse_strangers(self._names)
         if self.finished and not self._overwrite:
             raise UserError(f"{self.folder} holds a finished result; --overwrite replaces it")
 
-    def _refuse_strangers(self, names: Iterable[str]) -> None:
-        if strangers := sorted(set(names) - set(self._ledger())):
+    def refuse_strangers(self, names: Iterable[str]) -> None:
+        """Stops if writing these names would replace a file that is not ours."""
+        unknown = sorted(set(names) - set(self._ledger()))
+        if strangers := [name for name in unknown if storage.is_file(f"{self.folder}/{name}")]:
             raise UserError(
                 f"{self.folder}/{strangers[0]} is in the way, and beamctr has no record of "
                 "writing it; move it, or choose another --output"

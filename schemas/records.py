@@ -4,7 +4,8 @@ A `packed` record holds a block of rows: each feature is the little-endian bytes
 [rows, width] tensor. An `example` record holds one row, as ordinary int64 and float lists.
 """
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -23,14 +24,11 @@ def feature_spec(layout: Layout) -> dict[str, tf.io.FixedLenFeature]:
     }
 
 
-def pack(tensors: dict[str, NDArray[Any]], blocks: int) -> Iterator[bytes]:
-    """The rows as `blocks` packed records of nearly equal size, or fewer if rows run out."""
-    rows = len(tensors["label"])
-    blocks = min(blocks, rows)
+def pack(tensors: dict[str, NDArray[Any]], edges: Iterable[int]) -> Iterator[bytes]:
+    """A packed record of the rows between each two edges."""
     example = tf.train.Example()
     slots = {name: example.features.feature[name].bytes_list.value for name in tensors}
-    for block in range(blocks):
-        start, end = rows * block // blocks, rows * (block + 1) // blocks
+    for start, end in itertools.pairwise(edges):
         for name, slot in slots.items():
             slot[:] = [tensors[name][start:end].tobytes()]
         yield example.SerializeToString(deterministic=True)

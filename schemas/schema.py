@@ -1,6 +1,7 @@
 """A log's schema: its label, its features and how its files are written."""
 
 import codecs
+import re
 from collections import Counter
 from typing import Any, Literal, Self, TypeVar
 
@@ -87,6 +88,11 @@ class Schema(Settings):
         """The columns that a labelled file must have."""
         roles = [self.label.column, self.weight, self.group, self.time and self.time.column]
         return list(dict.fromkeys([name for name in roles if name] + self.input_columns))
+
+    @property
+    def missing_numbers(self) -> list[float]:
+        """The missing markers that are numbers, which match however the number is written."""
+        return [float(one) for one in self.missing if re.fullmatch(r"[+-]?\d+\.?\d*", one)]
 
     @property
     def time_format(self) -> str | None:

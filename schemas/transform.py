@@ -1,7 +1,8 @@
 """Calls a prepared folder's tf.Transform graph, with TensorFlow alone.
 
-The graph takes a batch with its tokens dictionary-encoded, so that the pipeline looks each
-distinct token up once. The export passes raw cells, with every cell as an entry of its own.
+The graph has two independent lanes. `lookup` turns tokens into ids, and `encode` turns rows into
+model inputs, with each token cell given as an index into a lookup's result. So the pipeline looks
+each distinct token of a chunk up once, and the export looks up every cell of a request.
 """
 
 from typing import Any
@@ -25,18 +26,31 @@ STATISTICS = {
 }
 
 
-def input_specs(layout: Layout) -> dict[str, tf.TensorSpec]:
-    """The graph's inputs. `cells` holds an index into `tokens` for each token slot of each row."""
+TOKENS = {
+    "tokens": tf.TensorSpec([None], tf.string),
+    "token_columns": tf.TensorSpec([None], tf.int32),
+}
+LOOKED_UP = {
+    "token_ids": tf.TensorSpec([None], tf.int64),
+    "token_hashes": tf.TensorSpec([None], tf.int64),
+}
+
+Tensors = dict[str, tf.Tensor]
+
+
+def row_specs(layout: Layout) -> dict[str, tf.TensorSpec]:
+    """The inputs of `encode`. `cells` indexes a lookup's result, for each token slot of a row."""
     list_slots = sum(field.width for field in layout.of_kind("list"))
-    shapes = {
-        "tokens": ([None], tf.string),
-        "token_columns": ([None], tf.int32),
-        "cells": ([None, layout.token_slots], tf.int32),
-        "item_weights": ([None, list_slots], tf.float32),
-        "numbers": ([None, len(layout.raw_numbers)], tf.float32),
-        "seconds": ([None, len(layout.schema.of_kind(Timestamp))], tf.float64),
+    return LOOKED_UP | {
+        "cells": tf.TensorSpec([None, layout.token_slots], tf.int32),
+        "item_weights": tf.TensorSpec([None, list_slots], tf.float32),
+        "numbers": tf.TensorSpec([None, len(layout.raw_numbers)], tf.float32),
+        "seconds": tf.TensorSpec([None, len(layout.schema.of_kind(Timestamp))], tf.float64),
     }
-    return {name: tf.TensorSpec(shape, dtype, name) for name, (shape, dtype) in shapes.items()}
+
+
+def as_tensors(arrays: dict[str, Any]) -> Tensors:
+    return {name: tf.convert_to_tensor(array) for name, array in arrays.items()}
 
 
 def load_saved_model(path: str) -> Any:
@@ -50,13 +64,19 @@ def load_saved_model(path: str) -> Any:
 class Transform(tf.Module):
     """The fitted graph of a prepared folder."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, layout: Layout) -> None:
         super().__init__()
-        self.saved = load_saved_model(f"{folder}/{TRANSFORM}")
+        self.saved = saved = load_saved_model(f"{folder}/{TRANSFORM}")
+        specs = STATISTICS | TOKENS | row_specs(layout)
 
-    def __call__(self, inputs: dict[str, Any]) -> dict[str, tf.Tensor]:
-        """Returns `ids`, `numbers` and `item_weights` per row, and `token_*` per token."""
-        unused = {name: tf.zeros([0], spec.dtype) for name, spec in STATISTICS.items()}
-        tensors = {name: tf.convert_to_tensor(value) for name, value in inputs.items()}
-        outputs: dict[str, tf.Tensor] = self.saved.transform_fn(tensors | unused)
-        return outputs
+        def lane(inputs: dict[str, tf.TensorSpec], *outputs: str) -> Any:
+            def call(given: Tensors) -> Tensors:
+                empty = {name: tf.zeros([0, *s.shape[1:]], s.dtype) for name, s in specs.items()}
+                results = saved.transform_fn(empty | given)
+                return {name: results[name] for name in outputs}
+
+            return tf.function(call, input_signature=[inputs], autograph=False)
+
+        self.lookup = lane(TOKENS, *LOOKED_UP)
+        self.keys = lane(TOKENS, "token_ids", "token_keys")  # As the vocabulary file spells them.
+        self.encode = lane(row_specs(layout), "ids", "numbers", "item_weights")

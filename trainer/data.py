@@ -1,0 +1,163 @@
+"""Reads a prepared folder with tf.data. Memory does not depend on the number of rows."""
+
+import contextlib
+import dataclasses
+import io
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from schemas import records, storage
+from schemas.errors import UserError
+from schemas.manifest import ORIGINS, Manifest, Shard
+
+Batch = dict[str, tf.Tensor]
+
+OPEN_SHARDS = 256
+WINDOW_BYTES = 8 << 20  # Rows are decoded and permuted this many bytes at a time.
+SHUFFLED_WINDOWS = 4  # Blocks are shuffled within this many windows.
+READ_BUFFER = 128 << 10
+EVEN_SHARES = 1.02
+
+
+@dataclasses.dataclass(frozen=True)
+class Worker:
+    """One of the processes that share a run."""
+
+    index: int = 0
+    count: int = 1
+
+
+ALONE = Worker()
+
+
+@dataclasses.dataclass(frozen=True)
+class Data:
+    """A prepared folder."""
+
+    folder: str
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: str) -> Self:
+        folder = storage.absolute(folder)
+        return cls(folder, Manifest.load(folder))
+
+    def check(self, *splits: str) -> None:
+        """Refuses a folder in which a shard is missing or has another size than was written."""
+        for split in splits:
+            sizes = {file.path: file.size for file in storage.walk(f"{self.folder}/{split}")}
+            for shard in self.manifest.shards[split]:
+                path = f"{self.folder}/{shard.path}"
+                if sizes.get(path) != shard.size:
+                    state = "cut short or changed" if path in sizes else "missing"
+                    raise UserError(f"the shard {path} is {state}; prepare the data again")
+
+    @contextlib.contextmanager
+    def naming_damage(self) -> Iterator[None]:
+        """Finds the shard to blame when a record fails its checksum."""
+        try:
+            yield
+        except (tf.errors.DataLossError, tf.errors.NotFoundError):
+            for shard in (one for shards in self.manifest.shards.values() for one in shards):
+                try:
+                    tf.data.TFRecordDataset(self._path(shard)).reduce(0, lambda count, _: count)
+                except tf.errors.OpError:
+                    path = f"{self.folder}/{shard.path}"
+                    raise UserError(f"the shard {path} is corrupt; prepare the data again") from None
+            raise
+
+    def origins(self, trained_on: Manifest, run: str) -> NDArray[np.int64]:
+        """For each row that this folder's table has beyond a run's, the OOV row that it was."""
+        manifest = self.manifest
+        if trained_on.transform_id not in (manifest.transform_id, *manifest.ancestors):
+            raise UserError(
+                f"{self.folder} has other vocabularies than the run {run}; prepare it with "
+                "--reuse or --extend of that run's data"
+            )
+        if not (added := manifest.table_rows - trained_on.table_rows):
+            return np.zeros(0, np.int64)
+        origins: NDArray[np.int64] = np.load(io.BytesIO(storage.read(f"{self.folder}/{ORIGINS}")))
+        return origins[-added:]
+
+    def training(
+        self, batch_size: int, batches: int, seed: int, start: int = 0, worker: Worker = ALONE
+    ) -> tf.data.Dataset:
+        """Endless epochs of `batches` batches each, from batch number `start` on.
+
+        The order depends only on the arguments, so a run resumes exactly. The rows that are left
+        for an epoch's last batch are joined by some from its start.
+        """
+        shards, by_row = self._share("train", worker)
+        paths = tf.constant([self._path(shard) for shard in shards])
+        rows = tf.constant([shard.rows for shard in shards], tf.int64)
+        # Packed shards have equally many blocks. Single rows are grouped to the same effect.
+        blocks = -(-max(shard.rows for shard in shards) // records.BLOCK_ROWS)
+        packed = self.manifest.settings.records == "packed"
+        record_rows = sum(shard.rows for shard in shards) / len(shards) / blocks if packed else 1
+        window = max(1, int(self._window_rows() / max(1, record_rows)))
+        cycle = -(-len(shards) // -(-len(shards) // OPEN_SHARDS))
+
+        def read(shard: tf.Tensor) -> tf.data.Dataset:
+            stream = tf.data.TFRecordDataset(paths[shard], buffer_size=READ_BUFFER)
+            return stream if packed else stream.batch(-(-rows[shard] // blocks))
+
+        def epoch(number: tf.Tensor) -> tf.data.Dataset:
+            def shuffled(index: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+                key = tf.stack([(seed << 20) + number, index])
+                return tf.random.experimental.stateless_shuffle(values, key)
+
+            def permuted(index: tf.Tensor, block: tf.Tensor) -> Batch:
+                batch = self._decode(block)
+                order = tf.range(tf.shape(batch["label"])[0])
+                order = shuffled(-index, order[worker.index :: worker.count] if by_row else order)
+                return _widened({name: tf.gather(tensor, order) for name, tensor in batch.items()})
+
+            order = shuffled(tf.constant(0, tf.int64), tf.range(len(shards)))
+            mixed = tf.data.Dataset.from_tensor_slices(order).interleave(read, cycle_length=cycle)
+            mixed = (mixed if packed else mixed.unbatch()).batch(SHUFFLED_WINDOWS * window)
+            windows = mixed.enumerate(1).map(shuffled).rebatch(window).enumerate(1)
+            decoded = windows.map(permuted, num_parallel_calls=2).repeat()
+            return decoded.rebatch(batch_size, drop_remainder=True).take(batches)
+
+        epochs = tf.data.Dataset.counter(start // batches).flat_map(epoch)
+        return epochs.skip(start % batches).repeat().prefetch(8)
+
+    def evaluation(self, split: str, batch_size: int, worker: Worker = ALONE) -> tf.data.Dataset:
+        """Each of this worker's rows once."""
+        shards, by_row = self._share(split, worker)
+        packed = self.manifest.settings.records == "packed"
+        window = max(1, self._window_rows() // (records.BLOCK_ROWS if packed else 1))
+        stream = tf.data.TFRecordDataset([self._path(s) for s in shards], buffer_size=READ_BUFFER)
+        stream = stream.shard(worker.count, worker.index) if by_row else stream
+        decoded = stream.batch(window).map(lambda block: _widened(self._decode(block)), 2)
+        return decoded.rebatch(batch_size).prefetch(2)
+
+    def _share(self, split: str, worker: Worker) -> tuple[list[Shard], bool]:
+        """Whole shards if they divide evenly; otherwise all of them, to be divided by row."""
+        shards = list(self.manifest.shards[split])
+        shares: list[list[Shard]] = [[] for _ in range(worker.count)]
+        rows = np.zeros(worker.count)
+        for shard in sorted(shards, key=lambda shard: -shard.rows):
+            shares[rows.argmin()].append(shard)
+            rows[rows.argmin()] += shard.rows
+        if rows.max() > EVEN_SHARES * rows.min():
+            return shards, True
+        return sorted(shares[worker.index], key=shards.index), False
+
+    def _path(self, shard: Shard) -> str:
+        return storage.for_tensorflow(f"{self.folder}/{shard.path}")
+
+    def _window_rows(self) -> int:
+        return WINDOW_BYTES // (4 * self.manifest.layout.row_cells)
+
+    def _decode(self, block: tf.Tensor) -> Batch:
+        return records.decode(block, self.manifest.layout, self.manifest.settings.records)
+
+
+def _widened(batch: Batch) -> Batch:
+    """Ids are stored as int32, but many int32 operations run in host memory on a GPU."""
+    return {name: tf.cast(one, tf.int64) if name == "ids" else one for name, one in batch.items()}

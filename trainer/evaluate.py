@@ -1,0 +1,35 @@
+"""Evaluates finished runs on a split of a prepared folder. Several runs are compared."""
+
+import json
+
+from schemas import command, storage
+from schemas.manifest import SPLITS, Manifest, Run
+from trainer import tables
+
+
+def main() -> None:
+    parser = command.Parser("trainer.evaluate", __doc__)
+    add = parser.add_argument
+    add("--run", nargs="+", action="extend", required=True, help="one or more run folders")
+    add("--data", default="out/data", help="a prepared folder (default: %(default)s)")
+    add("--split", choices=SPLITS, default="test", help="(default: %(default)s)")
+    add("--json", action="store_true", help="print JSON instead of tables")
+    flags = parser.parse_args()
+    Manifest.load(storage.absolute(flags.data))
+    for run in flags.run:
+        Run.load(storage.absolute(run))
+
+    from trainer.evaluation import evaluate
+
+    results = {run: evaluate(run, flags.data, flags.split) for run in flags.run}
+    if flags.json:
+        print(json.dumps(results, indent=1))
+        return
+    print(tables.metrics("run", results))
+    if len(results) == 1:
+        bins = enumerate(results[flags.run[0]]["calibration"], 1)
+        print("\n" + tables.metrics("score decile", {str(at): one for at, one in bins}))
+
+
+if __name__ == "__main__":
+    command.run(main)

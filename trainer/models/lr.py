@@ -1,0 +1,19 @@
+"""Logistic regression."""
+
+import keras
+import tensorflow as tf
+
+from trainer.config import Config
+from trainer.features import Features
+
+
+class LR(keras.Layer):
+    """logit = sum_i w_i x_i, a weight for every id and number."""
+
+    uses = ("wide",)
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+
+    def call(self, features: Features) -> tf.Tensor:
+        return features.linear

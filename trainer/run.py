@@ -1,0 +1,57 @@
+"""Trains a model on a prepared folder, and exports it."""
+
+from schemas import command, storage
+from schemas.manifest import Manifest
+from schemas.settings import read_config
+from schemas.validation import bundled
+from trainer import tables
+from trainer.config import Config, assignments, merge
+from trainer.models import MODELS
+
+SETTING_HELP = {
+    "model": f"{', '.join(MODELS)} (default: {Config.model_fields['model'].default})",
+    "epochs": "passes over the training rows (default: by their number)",
+    "batch_size": "rows per step, over all devices (default: by their number)",
+    "seed": "seeds the weights, the shuffle and dropout",
+    "strategy": "auto, mirrored or multi_worker",
+}
+
+
+def main() -> None:
+    parser = command.Parser("trainer.run", __doc__)
+    add = parser.add_argument
+    add("--data", default="out/data", help="a prepared folder (default: %(default)s)")
+    add("--output", help="the run's folder (default: out/MODEL)")
+    add("--config", help=f"a YAML file, or one of {', '.join(bundled('configs'))}")
+    add("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="any setting")
+    for name, text in SETTING_HELP.items():
+        add(f"--{name}", help=text)
+    add("--warm_start", metavar="RUN", help="start from this run's weights and optimizer state")
+    add("--overwrite", action="store_true", help="replace a finished run")
+    flags = parser.parse_args()
+    given = {name: value for name in SETTING_HELP if (value := getattr(flags, name)) is not None}
+    settings = merge(assignments(flags.set), given)
+    config = Config.parse(merge(read_config(flags.config), settings), flags.config or "flags")
+    Manifest.load(storage.absolute(flags.data))
+    output = flags.output or f"out/{config.model}"
+
+    from trainer.train import train
+
+    run = train(
+        flags.data,
+        output,
+        config=flags.config,
+        warm_start=flags.warm_start,
+        overwrite=flags.overwrite,
+        progress=True,
+        **settings,
+    )
+    if run:
+        print(f"Trained {run.model} in {run.train_seconds:.0f} s, {run.rows_per_second:,.0f} rows/s")
+        if metrics := {name: one for name in ("valid", "test") if (one := getattr(run, name))}:
+            print(tables.metrics("split", metrics))
+        print(f"model:  {output}/{run.export}\nreport: {output}/report.html")
+
+
+if __name__ == "__main__":
+    command.run(main)
