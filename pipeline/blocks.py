@@ -127,7 +127,9 @@ class Reader:
             file = pyarrow.parquet.ParquetFile(member.stream)
             names = file.schema_arrow.names
             positions = dialect.match_columns(names, self.purpose.wanted, member.name)
-            dialect.require_columns(names, positions, self.purpose.schema.input_columns, member.name)
+            dialect.require_columns(
+                names, positions, self.purpose.schema.input_columns, member.name
+            )
             self._admit(positions, source, member)
             groups = range(source.span.start, source.span.end) if source.span else None
             columns = [names[position] for position in positions.values()]

@@ -182,7 +182,7 @@ class Cells:
         weights = np.full(len(items) + 1, np.nan, np.float32)
         weights[:-1][np.repeat(fits, lengths)] = values[np.repeat(fits, counts)]
         slots = np.where(source < 0, np.float32(1), weights[source])
-        wrong = ~np.isfinite(slots).reshape(-1, listed.max_length).all(axis=1)
+        wrong = np.asarray(~np.isfinite(slots).reshape(-1, listed.max_length).all(axis=1))
         self._check(wrong, listed.weights, f"is not one number for each item of {name}")
         self.columns[f"items/{name}"] = pa.FixedSizeListArray.from_arrays(slots, listed.max_length)
 

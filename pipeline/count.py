@@ -115,5 +115,9 @@ def frequent(counts: list[pa.Table], layout: Layout) -> pa.Table:
 
 def _counted(space: int, text: pa.Array, counts: NDArray[Any], minimum: int) -> pa.Table:
     kept = (counts >= minimum) & tokens.holds(pc.not_equal(text, tokens.EMPTY))
-    columns = [np.full(kept.sum(), space, np.int16), text.filter(kept), counts[kept].astype(np.int64)]
+    columns = [
+        np.full(kept.sum(), space, np.int16),
+        text.filter(kept),
+        counts[kept].astype(np.int64),
+    ]
     return pa.table(columns, schema=TOKEN_COUNTS)

@@ -57,7 +57,10 @@ class Encoding:
         def work() -> dict[str, Any]:
             transform = loaded.acquire(lambda: Transform(self.draft, self.layout))
             table = self.scratch.load(chunk.file)
-            encoder, splits = _Encoder(table, transform, self.layout), self.splitter.assign(chunk, table)
+            encoder, splits = (
+                _Encoder(table, transform, self.layout),
+                self.splitter.assign(chunk, table),
+            )
             shards = {}
             for index, split in enumerate(SPLITS):
                 if len(rows := np.flatnonzero(splits == index)):

@@ -36,7 +36,9 @@ def Spread(  # noqa: N802 - Beam names its transforms like classes.
 
 def after(results: beam.PCollection[Any]) -> beam.pvalue.AsSingleton:
     """A side input that holds a step back until all of `results` exist."""
-    return beam.pvalue.AsSingleton(results | f"After {results.producer.full_label}" >> beam.combiners.Count.Globally())
+    return beam.pvalue.AsSingleton(
+        results | f"After {results.producer.full_label}" >> beam.combiners.Count.Globally()
+    )
 
 
 class Engine:
@@ -78,7 +80,9 @@ class Engine:
         storage.write(scratch.path("probe"), b"")
         paths = [scratch.path("probe"), *(path for path in files if not storage.scheme(path))]
         try:
-            self.execute("probe", lambda job: job | Spread([paths] * SHARING_PROBES) | beam.Map(_see))
+            self.execute(
+                "probe", lambda job: job | Spread([paths] * SHARING_PROBES) | beam.Map(_see)
+            )
         except Exception as error:
             if unseen := [path for path in paths if f"cannot see {path}." in str(error)]:
                 raise UserError(

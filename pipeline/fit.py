@@ -58,13 +58,17 @@ def analyse(counting: Counting, engine: Engine, draft: str) -> None:
 
         engine.run("fit", job, scratch, sum(chunk.rows for chunk in counting.chunks))
     with tempfile.TemporaryDirectory(prefix="beamctr-") as local:
-        metadata_io.write_metadata(tft.DatasetMetadata.from_feature_spec(feature_spec(layout)), local)
+        metadata_io.write_metadata(
+            tft.DatasetMetadata.from_feature_spec(feature_spec(layout)), local
+        )
         storage.copy_folder(local, f"{draft}/{METADATA}")
 
 
 def reuse(earlier: str, draft: str) -> None:
     """Copies an earlier folder's transform."""
-    load_saved_model(f"{earlier}/{TRANSFORM}")  # Fails, and names the folder, if the graph is damaged.
+    load_saved_model(
+        f"{earlier}/{TRANSFORM}"
+    )  # Fails, and names the folder, if the graph is damaged.
     for name in TRANSFORM, METADATA:
         storage.copy_folder(f"{earlier}/{name}", f"{draft}/{name}")
     if storage.is_file(f"{earlier}/{ORIGINS}"):

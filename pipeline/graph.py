@@ -71,7 +71,9 @@ class Preprocessing:
         part = tf.cast(tf.where(is_hour, hour, weekday), tf.int32)
         return tf.constant([f.start for f in fields], tf.int32) + tf.where(present, 1 + part, 0)
 
-    def _cross(self, cross: Field, hashes: tf.Tensor, cells: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
+    def _cross(
+        self, cross: Field, hashes: tf.Tensor, cells: tf.Tensor, ids: tf.Tensor
+    ) -> tf.Tensor:
         """Tokens enter by their hash, so rare ones stay apart and --extend changes no cross."""
         mixed = tf.constant(0, tf.int64)
         for slot in cross.crossed:
@@ -82,7 +84,9 @@ class Preprocessing:
 
     def _item_weights(self, weights: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
         """Padding weighs 0. An empty list is one missing token, which weighs 1."""
-        slots = [(field, item) for field in self.layout.of_kind("list") for item in range(field.width)]
+        slots = [
+            (field, item) for field in self.layout.of_kind("list") for item in range(field.width)
+        ]
         listed = ids[:, self.layout.token_slots - len(slots) : self.layout.token_slots]
         empty = tf.equal(listed, tf.constant([field.start for field, _ in slots], tf.int64))
         return tf.where(empty, tf.constant([float(item == 0) for _, item in slots]), weights)

@@ -131,7 +131,7 @@ class Quantiles(beam.PTransform[Any, Any]):
         last = np.unique(values[np.searchsorted(np.cumsum(counts), ranks)])
         return source, np.nextafter(last, np.float32(np.inf))
 
-    def _matrix(self, _: None, found: dict[int, NDArray[Any]]) -> NDArray[np.float32]:
+    def _matrix(self, _: None, found: dict[int, Any]) -> Any:
         matrix = np.full((len(self._buckets), max(self._buckets.values()) - 1), np.inf, np.float32)
         for row, source in zip(matrix, self._buckets, strict=True):
             if source in found:

@@ -51,13 +51,17 @@ class Predictor:
         """The probability of a click for each row. A dict of single values is one row."""
         return self._predict(self._arrays(self._named(rows)))
 
-    def rank(self, context: Mapping[str, Any], candidates: Any, top_k: int | None = None) -> Ranking:
+    def rank(
+        self, context: Mapping[str, Any], candidates: Any, top_k: int | None = None
+    ) -> Ranking:
         """Orders candidates. `context` holds one value for each column that they lack."""
         columns = self._arrays(self._named(candidates))
         if not columns:
             raise UserError("the candidates have none of the model's columns")
         count = len(next(iter(columns.values())))
-        shared = {n: [value] * count for n, value in self._named(context).items() if n not in columns}
+        shared = {
+            n: [value] * count for n, value in self._named(context).items() if n not in columns
+        }
         probabilities = self._predict(columns | self._arrays(shared))
         order = np.argsort(-probabilities, kind="stable")[:top_k]
         return Ranking(order, probabilities[order])
@@ -87,12 +91,14 @@ class Predictor:
         return {name: rows[keys[place]] for name, place in places.items()}
 
     def _arrays(self, columns: dict[str, Any]) -> dict[str, Any]:
-        if any(isinstance(one, str | bytes) or not hasattr(one, "__len__") for one in columns.values()):
+        if any(
+            isinstance(one, str | bytes) or not hasattr(one, "__len__") for one in columns.values()
+        ):
             columns = {name: [value] for name, value in columns.items()}
         arrays = {}
         for name, values in columns.items():
             if isinstance(values, np.ndarray) and values.ndim > 1:
-                values = list(values)  # noqa: PLW2901
+                values = list(values)
             try:
                 is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
                 arrays[name] = values if is_arrow else pa.array(values, from_pandas=True)
@@ -107,10 +113,16 @@ class Predictor:
             raise UserError(f"the columns differ in length: {sorted(lengths)}")
         rows, parts = lengths.pop(), [np.zeros(0, np.float32)]
         for start in range(0, rows, CHUNK_ROWS):
-            raw = columns if rows <= CHUNK_ROWS else {n: c.slice(start, CHUNK_ROWS) for n, c in columns.items()}
+            raw = (
+                columns
+                if rows <= CHUNK_ROWS
+                else {n: c.slice(start, CHUNK_ROWS) for n, c in columns.items()}
+            )
             cells = Cells(raw, self._purpose)
             for wrong, name, reason in cells.faults[:1]:
                 row = start + int(wrong.argmax())
-                raise UserError(f"row {row}, column {name}: {columns[name][row].as_py()!r} {reason}")
+                raise UserError(
+                    f"row {row}, column {name}: {columns[name][row].as_py()!r} {reason}"
+                )
             parts.append(self.score(cells.columns, min(CHUNK_ROWS, rows - start)))
         return np.concatenate(parts)

@@ -98,7 +98,9 @@ def _resolve(given: dict[str, Any], earlier: Earlier | None) -> tuple[DataSettin
         free = {"min_count", "max_vocabulary"} if earlier.extend else set()
         for key in set(given) & set(FITTED_SETTINGS) - free:
             if now[key] != before[key]:
-                raise UserError(f"{earlier.folder} was fitted with {key} {before[key]}, which stays")
+                raise UserError(
+                    f"{earlier.folder} was fitted with {key} {before[key]}, which stays"
+                )
         settings = DataSettings.parse({k: before[k] for k in FITTED_SETTINGS} | given, "settings")
     schema = earlier.manifest.log_schema if earlier else settings.load_schema()
     settings = settings.model_copy(update={"split": settings.split or schema.split})

@@ -19,7 +19,9 @@ def tally(ids: NDArray[Any], cells: dict[str, NDArray[Any]], layout: Layout) -> 
     """Counts from the encoded ids, and from the raw numbers and times, of the same rows."""
     rows, tallies = len(ids), {}
     ids = ids[:, : layout.token_slots]
-    starts = np.repeat([f.start for f in layout.token_fields], [f.width for f in layout.token_fields])
+    starts = np.repeat(
+        [f.start for f in layout.token_fields], [f.width for f in layout.token_fields]
+    )
     missing, reserved = _count(ids == starts.astype(np.int32)), _count(ids < layout.reserved)
     for field, space in zip(layout.token_fields, layout.token_spaces, strict=True):
         slots = slice(field.slot, field.slot + field.width)

@@ -15,6 +15,7 @@ import pyarrow as pa
 from pipeline import order, rows, sources
 from pipeline.blocks import Block, Reader
 from pipeline.engine import Engine, Spread, cores
+from pipeline.rows import BadRow
 from pipeline.scratch import Scratch
 from pipeline.sources import Source, Task
 from schemas import storage
@@ -44,9 +45,9 @@ class Chunk:
     def file(self) -> str:
         return f"chunks/{self.name}.arrow"
 
-    def bad_rows(self, scratch: Scratch) -> list[rows.BadRow]:
+    def bad_rows(self, scratch: Scratch) -> list[BadRow]:
         found = json.loads(storage.read(scratch.path(f"bad/{self.name}"))) if self.bad else []
-        return [rows.BadRow(*row) for row in found]
+        return [BadRow(*row) for row in found]
 
 
 def chunk_rows(layout: Layout) -> int:
@@ -148,7 +149,9 @@ class Staging:
             bad=len(parsed.bad),
             distinct=sum(map(_dictionary_size, token_columns)) if len(table) else 0,
             has_key="key" in table.column_names,
-            times=order.landmarks(np.asarray(table["time"])) if "time" in table.column_names else [],
+            times=order.landmarks(np.asarray(table["time"]))
+            if "time" in table.column_names
+            else [],
         )
         self.scratch.save(chunk.file, table)
         if parsed.bad:
@@ -156,7 +159,7 @@ class Staging:
         self.scratch.tick(self.stage, name, chunk.rows + chunk.bad)
         return chunk
 
-    def _too_many(self, row: rows.BadRow) -> UserError:
+    def _too_many(self, row: BadRow) -> UserError:
         if self.max_bad_rows:
             return UserError(f"more than {self.max_bad_rows:,} rows are malformed; one is {row}")
         return UserError(f"{row}. To set such rows aside, pass --max_bad_rows N")

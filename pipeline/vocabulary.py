@@ -24,7 +24,7 @@ from schemas.transform import VOCABULARY
 PLACEHOLDER = b"(no token)"
 
 
-class RankTokens(tft_beam.experimental.PTransformAnalyzer):  # type: ignore[misc]
+class RankTokens(tft_beam.experimental.PTransformAnalyzer):
     """The vocabulary analyzer. tft.vocabulary passes each token through Beam, five times slower."""
 
     def __init__(self, layout: Layout, batches: int) -> None:

@@ -23,7 +23,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"BZh\d1AY&SY": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
 }
-_DAMAGE = (
+_DAMAGE: tuple[Any, ...] = (
     EOFError,
     OSError,
     isal_zlib.error,

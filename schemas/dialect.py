@@ -60,9 +60,11 @@ def newline_of(head: bytes) -> bytes:
 def sample(head: bytes, separator: str, quoted: bool = True) -> list[Line]:
     """The first records that are not blank."""
     text = io.StringIO(head.decode(errors="replace"), newline="")
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(
-        text, delimiter=separator, skipinitialspace=separator != " ", quoting=quoting
+        text,
+        delimiter=separator,
+        skipinitialspace=separator != " ",
+        quotechar='"' if quoted else None,
     )
     lines, before = [], 0
     for cells in reader:
@@ -94,7 +96,8 @@ def match_columns(found: Sequence[str], wanted: Iterable[str], name: str) -> dic
             places = [] if column in positions else index.pop(spell(column), [])
             if len(places) > 1:
                 raise UserError(f"{name} has {len(places)} columns named {column!r}")
-            positions |= {column: place for place in places}
+            if places:
+                positions[column] = places[0]
     return positions
 
 

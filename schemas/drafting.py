@@ -35,7 +35,9 @@ def draft(path: str, label: str, rows: int = 100_000, encoding: str = "utf-8") -
     label_lines, clicks = _label(found.label, text.pop(found.label))
     guesses = {name: _guess(name, cells, clicks) for name, cells in text.items()}
 
-    lines = [f"# Drafted from {len(clicks):,} rows. Check each guess; docs/schema.md has every key."]
+    lines = [
+        f"# Drafted from {len(clicks):,} rows. Check each guess; docs/schema.md has every key."
+    ]
     if not found.header:
         lines += ["header: false", f"columns: {_quoted(list(found.frame))}"]
     if encoding != "utf-8":
@@ -43,13 +45,17 @@ def draft(path: str, label: str, rows: int = 100_000, encoding: str = "utf-8") -
     if markers:
         lines.append(f"missing: {_quoted(markers)}")
     lines += label_lines
-    for name in [name for name, guess in guesses.items() if "id-like" in guess.comment and not guess.kind][:1]:
+    for name in [
+        name for name, guess in guesses.items() if "id-like" in guess.comment and not guess.kind
+    ][:1]:
         lines.append(f"key: {_quoted(name)}  # Carried through to scores.")
     for name in [name for name, guess in guesses.items() if guess.kind == "timestamp"][:1]:
         lines += [f"time: {_quoted(name)}", "split: time"]
     lines.append("features:")
     for name, (kind, comment, options) in guesses.items():
-        lines.append(f"  {'' if kind else '# '}- {kind or 'categorical'}: {_quoted(name)}  # {comment}")
+        lines.append(
+            f"  {'' if kind else '# '}- {kind or 'categorical'}: {_quoted(name)}  # {comment}"
+        )
         lines += [f"    {key}: {_quoted(value)}" for key, value in options]
     return "\n".join(lines) + "\n"
 
@@ -99,13 +105,17 @@ def _guess(name: str, cells: pd.Series, clicks: pd.Series) -> Guess:
     numbers, distinct = _numbers(present), present.nunique()
     numeric = bool(numbers.notna().all())
     whole = numeric and bool((numbers % 1 == 0).all())
-    facts = f"{distinct:,} distinct" + f", {(cells == '').mean():.0%} missing" * (len(present) < len(cells))
+    facts = f"{distinct:,} distinct" + f", {(cells == '').mean():.0%} missing" * (
+        len(present) < len(cells)
+    )
     if _gives_away(_numbers(cells) if numeric else None, cells, clicks):
         return Guess(None, "Left out: it gives the label away.")
-    if TIME_NAME.search(name) and present.str.fullmatch(r"[0-3]\d[01]\d[0-3]\d[0-2]\d").all():
-        if pd.to_datetime(present, format="%y%m%d%H", errors="coerce").notna().all():
-            return Guess("timestamp", "Read as YYMMDDHH.", (("format", "%y%m%d%H"),))
-    if present.str.fullmatch(DATE).all() or (numeric and TIME_NAME.search(name) and numbers.min() > 1e8):
+    packed_hours = whole and TIME_NAME.search(name) and (present.str.len() == 8).all()
+    if packed_hours and pd.to_datetime(present, format="%y%m%d%H", errors="coerce").notna().all():
+        return Guess("timestamp", "Read as YYMMDDHH.", (("format", "%y%m%d%H"),))
+    if present.str.fullmatch(DATE).all() or (
+        numeric and TIME_NAME.search(name) and numbers.min() > 1e8
+    ):
         return Guess("timestamp", "Gives the hour and the weekday.")
     if present.str.contains("|", regex=False).mean() > 0.05:
         items = present.str.split("|")
@@ -117,8 +127,7 @@ def _guess(name: str, cells: pd.Series, clicks: pd.Series) -> Guess:
     counts_rows = whole and numbers.is_monotonic_increasing and distinct == len(cells)
     unique = len(present) >= 20 and distinct >= ONE_PER_ROW * len(present)
     if unique and (not numeric or named_id or counts_rows or numbers.abs().min() > 2**53):
-        if name.lower() == "id" or distinct == len(cells) or not named_id:
-            return Guess(None, "Left out: id-like, with a new value in nearly every row.")
+        return Guess(None, "Left out: id-like, with a new value in nearly every row.")
     if numeric and not (whole and (named_id or present.str.match(r"0\d").any())):
         return Guess("numeric", facts + ". If these are codes, make it categorical." * whole)
     return Guess("categorical", facts + ", id-like" * named_id)

@@ -34,7 +34,11 @@ def preview(path: str, label: str, rows: int, encoding: str) -> Preview:
     for member in containers.members(path):
         try:
             with containers.blaming(member.name):
-                found.append(_parquet(member, label, rows) if member.parquet else _text(member, label, rows, encoding))
+                found.append(
+                    _parquet(member, label, rows)
+                    if member.parquet
+                    else _text(member, label, rows, encoding)
+                )
         except UserError as error:
             errors.append(error)
         if found and not member.archived:
@@ -59,7 +63,9 @@ def _text(member: Member, label: str, rows: int, encoding: str) -> Preview:
     try:
         text = codecs.getincrementaldecoder(encoding)().decode(data).removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
-        raise UserError(f"{member.name} is not {encoding} text; pass --encoding ({error})") from None
+        raise UserError(
+            f"{member.name} is not {encoding} text; pass --encoding ({error})"
+        ) from None
     head = text[: 1 << 20].encode()
     samples = {separator: dialect.sample(head, separator) for separator in dialect.SEPARATORS}
 
@@ -74,7 +80,9 @@ def _text(member: Member, label: str, rows: int, encoding: str) -> Preview:
     if width < 2:
         raise UserError(f"{member.name} is empty, or is not delimited text")
     lines = [line for line in samples[separator] if len(line.cells) == width]
-    top = next((line for line in lines if dialect.match_columns(line.cells, [label], member.name)), None)
+    top = next(
+        (line for line in lines if dialect.match_columns(line.cells, [label], member.name)), None
+    )
     if top and not label.isdecimal():
         names, skip = [cell.strip() for cell in top.cells], top.through
     elif label.isdecimal() and 1 <= int(label) <= width:
@@ -99,7 +107,9 @@ def _text(member: Member, label: str, rows: int, encoding: str) -> Preview:
     frame = frame.iloc[: -1 if len(data) == PREVIEW_BYTES else None]  # The last row may be cut.
     frame = frame.loc[(frame != "").any(axis=1), [bool(name) for name in names]]
     dialect.match_columns(list(frame), list(frame), member.name)  # Refuses repeated names.
-    return Preview(frame, _find_label(list(frame), label, member.name), separator, skip > lines[0].before)
+    return Preview(
+        frame, _find_label(list(frame), label, member.name), separator, skip > lines[0].before
+    )
 
 
 def _find_label(names: list[str], label: str, file: str) -> str:

@@ -40,7 +40,9 @@ def decode(records: tf.Tensor, layout: Layout, form: str) -> dict[str, tf.Tensor
     if form == "example":
         parsed = tf.io.parse_example(records, feature_spec(layout))
         return {name: tf.cast(parsed[name], tensors[name].dtype) for name in tensors}
-    blocks = tf.io.parse_example(records, dict.fromkeys(tensors, tf.io.FixedLenFeature([], tf.string)))
+    blocks = tf.io.parse_example(
+        records, dict.fromkeys(tensors, tf.io.FixedLenFeature([], tf.string))
+    )
     return {
         name: tf.reshape(tf.io.decode_raw(tf.strings.reduce_join(blocks[name]), dtype), [-1, width])
         for name, (dtype, width) in tensors.items()

@@ -49,12 +49,15 @@ def _opened(path: str) -> Iterator[Any]:
         raise UserError(f"the checkpoint {path} is missing or damaged: {error}") from None
 
 
-def restore(path: str, learner: Learner, origins: NDArray[np.int64] | None = None) -> dict[str, Any]:
+def restore(
+    path: str, learner: Learner, origins: NDArray[np.int64] | None = None
+) -> dict[str, Any]:
     """Loads every variable, and returns the loop's state.
 
     Rows that the tables have gained start as copies of their `origins`, with a fresh optimizer.
     """
-    variables, grown = learner.variables, {}
+    variables = learner.variables
+    grown: dict[str, Any] = {}
     with _opened(path) as archive:
         if set(archive.files) != {STATE, *variables}:
             raise _mismatch(path)

@@ -92,7 +92,9 @@ class Config(Settings):
         if self.model not in (*MODELS, CUSTOM):
             raise ValueError(f"{unknown('model', self.model, MODELS)} (one of {', '.join(MODELS)})")
         if len(self.dropout) not in (1, len(self.hidden)):
-            raise ValueError(f"dropout takes one rate, or one for each of {len(self.hidden)} layers")
+            raise ValueError(
+                f"dropout takes one rate, or one for each of {len(self.hidden)} layers"
+            )
         DataSettings.parse(self.data or {}, "data")
         return self
 
@@ -106,7 +108,10 @@ class Config(Settings):
         """This config with the epochs and batch size that suit the training rows."""
         batch_size = self.batch_size or min(1024, max(64, 2 ** round(math.log2(rows / 400))))
         epochs = max(1, min(8, round((500_000 / rows) ** 0.5)))
-        chosen = {"batch_size": batch_size, "epochs": epochs if self.epochs is None else self.epochs}
+        chosen = {
+            "batch_size": batch_size,
+            "epochs": epochs if self.epochs is None else self.epochs,
+        }
         return self.model_copy(update=chosen)
 
 
@@ -116,9 +121,10 @@ def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     for key, value in changes.items():
         old = merged.get(key)
         old = {"name": old} if key in PARTS and isinstance(old, str) else old
-        nested = isinstance(old, dict) and isinstance(value, dict)
-        same = nested and value.get("name", old.get("name")) == old.get("name")
-        merged[key] = merge(old, value) if same else value
+        merged[key] = value
+        if isinstance(old, dict) and isinstance(value, dict):
+            renamed = value.get("name", old.get("name")) != old.get("name")
+            merged[key] = value if renamed else merge(old, value)
     return merged
 
 

@@ -67,7 +67,9 @@ class Data:
                     tf.data.TFRecordDataset(self._path(shard)).reduce(0, lambda count, _: count)
                 except tf.errors.OpError:
                     path = f"{self.folder}/{shard.path}"
-                    raise UserError(f"the shard {path} is corrupt; prepare the data again") from None
+                    raise UserError(
+                        f"the shard {path} is corrupt; prepare the data again"
+                    ) from None
             raise
 
     def origins(self, trained_on: Manifest, run: str) -> NDArray[np.int64]:

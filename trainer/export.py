@@ -74,7 +74,10 @@ def column_specs(layout: Layout) -> dict[str, tf.TensorSpec]:
         kinds[name] = [None], tf.string
         if listed.weights:
             kinds[listed.weights] = [None], tf.float32
-    return {n: tf.TensorSpec([None, *shape], dtype, input_name(n)) for n, (shape, dtype) in kinds.items()}
+    return {
+        n: tf.TensorSpec([None, *shape], dtype, input_name(n))
+        for n, (shape, dtype) in kinds.items()
+    }
 
 
 def _parse(examples: tf.Tensor, layout: Layout, specs: dict[str, tf.TensorSpec]) -> Batch:

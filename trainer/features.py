@@ -1,7 +1,7 @@
 """From a batch's table rows and numbers to what every model takes."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
@@ -9,8 +9,6 @@ import tensorflow as tf
 from schemas.errors import UserError, unknown
 from schemas.layout import Field, Layout, Number
 from trainer.config import Config
-
-Input = TypeVar("Input", Field, Number)
 
 
 class Features(NamedTuple):
@@ -40,14 +38,14 @@ class Side(NamedTuple):
 
 def choose_sides(layout: Layout, config: Config, uses: Sequence[str]) -> dict[str, Side]:
     """What feeds each table. Crosses are for the wide part, unless `deep` names them."""
-    everything = [*layout.fields, *layout.numbers]
+    everything: list[Field | Number] = [*layout.fields, *layout.numbers]
     known = [name for one in everything for name in (one.name, one.column)]
     for key, names in ("deep", config.deep), ("wide", config.wide):
         for name in set(names or ()) - set(known):
             raise UserError(f"{key}: {unknown('feature', name, known)}")
 
     def side(names: Sequence[str] | None, crosses: bool, numbers: bool) -> Side:
-        def named(one: Input) -> bool:
+        def named(one: Field | Number) -> bool:
             if names is None:
                 return crosses or getattr(one, "kind", "") != "cross"
             return one.name in names or one.column in names
@@ -84,7 +82,9 @@ class FeatureLayer(keras.Layer):
             self.number_weights = self.add_weight(shape=(count,), initializer="zeros")
         if config.numbers == "embedded" and (count := len(self._deep.numbers)):
             normal = keras.initializers.RandomNormal(stddev=config.initial_deviation)
-            self.number_vectors = self.add_weight(shape=(count, config.dimension), initializer=normal)
+            self.number_vectors = self.add_weight(
+                shape=(count, config.dimension), initializer=normal
+            )
 
     def call(self, batch: dict[str, Any]) -> Features:
         """`embeddings` is [batch, slots, dim], and `wide` is [batch, slots, 1]."""
@@ -100,7 +100,7 @@ class FeatureLayer(keras.Layer):
         return Features(embeddings, numbers, linear)
 
     def _pool(self, rows: tf.Tensor, side: Side, batch: dict[str, Any]) -> tf.Tensor:
-        """[batch, slots, dim] to [batch, fields, dim]. The layout keeps lists next to each other."""
+        """[batch, slots, dim] to [batch, fields, dim]. A layout keeps its lists together."""
         lists = [field for field in side.fields if field.kind == "list"]
         if not lists:
             return rows

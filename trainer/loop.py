@@ -53,11 +53,10 @@ class Loop:
     def __init__(
         self, learner: Learner, data: Data, config: Config, team: Team, folder: RunFolder
     ) -> None:
-        assert config.batch_size and config.epochs is not None
         self._learner, self._data, self._config = learner, data, config
-        self._team, self._folder, self.batch_size = team, folder, config.batch_size
+        self._team, self._folder, self.batch_size = team, folder, config.batch_size or 1
         self.epoch_steps = -(-data.manifest.rows["train"] // self.batch_size)
-        self._steps = self.epoch_steps * config.epochs
+        self._steps = self.epoch_steps * (config.epochs or 0)
         network = learner.network
         self.logits = tf.function(
             lambda batch: network.logits(batch), input_signature=[network.inputs], autograph=False
@@ -141,11 +140,18 @@ class Loop:
         scores = self.scores("valid")
         if not scores:
             return
-        metrics = {"logloss": scores.logloss(), "auc": scores.auc() if scores.has_both_classes else None}
+        metrics = {
+            "logloss": scores.logloss(),
+            "auc": scores.auc() if scores.has_both_classes else None,
+        }
         state.validations.append({"step": state.step, **metrics})
         self._folder.log(state.step, {f"valid/{k}": v for k, v in metrics.items() if v is not None})
         if scores.logloss() < state.best_logloss:
-            state.best_step, state.best_logloss, state.stale_epochs = state.step, scores.logloss(), 0
+            state.best_step, state.best_logloss, state.stale_epochs = (
+                state.step,
+                scores.logloss(),
+                0,
+            )
             best = scores
         elif self._config.schedule == "plateau":
             state.cuts, state.stale_epochs = state.cuts + 1, state.stale_epochs + 1

@@ -35,7 +35,9 @@ class Scores:
         logits = self.logits[order]
         starts = np.flatnonzero(np.concatenate([[True], logits[1:] != logits[:-1]]))
         weights, labels = self.weights[order], self.labels[order]
-        clicks, others = (np.add.reduceat(weights * y, starts, dtype=float) for y in (labels, ~labels))
+        clicks, others = (
+            np.add.reduceat(weights * y, starts, dtype=float) for y in (labels, ~labels)
+        )
         return clicks, others
 
     @property

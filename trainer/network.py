@@ -56,7 +56,9 @@ class Network:
         keras.config.set_dtype_policy("mixed_bfloat16" if config.mixed_precision else "float32")
         try:
             model = (factory or pkgutil.resolve_name(MODELS[config.model]))(config)
-            self.sides: dict[str, Side] = choose_sides(layout, config, getattr(model, "uses", TABLES))
+            self.sides: dict[str, Side] = choose_sides(
+                layout, config, getattr(model, "uses", TABLES)
+            )
             self.widths = {"embeddings": config.dimension, "wide": 1}
             self.dense = DensePart(FeatureLayer(layout, self.sides, config), model, base_logit)
             self.tables: dict[str, tf.Variable] = {}
@@ -95,7 +97,9 @@ class Network:
         gathered = {name: batch[name] for name in self.inputs if name != "ids"}
         for name, width in self.widths.items():
             blank = [rows, len(self.sides[name].slots), width]
-            gathered[name] = tf.gather(tables[name], ids[name]) if name in tables else tf.zeros(blank)
+            gathered[name] = (
+                tf.gather(tables[name], ids[name]) if name in tables else tf.zeros(blank)
+            )
         return gathered
 
     def logits(self, batch: Batch, weights: dict[str, Any] | None = None) -> tf.Tensor:

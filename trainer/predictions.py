@@ -18,7 +18,9 @@ def predict(
     """The scores of a split. Each worker of a team scores its share, and gets everyone's."""
     team = team or Team()
     tensors = data.manifest.layout.tensors
-    kept = {"logits": "float32"} | {n: tensors[n].dtype for n in ("label", "weight", "group") if n in tensors}
+    kept = {"logits": "float32"} | {
+        n: tensors[n].dtype for n in ("label", "weight", "group") if n in tensors
+    }
     parts = {name: [np.zeros(0, dtype)] for name, dtype in kept.items()}
     with data.naming_damage():
         for batch in data.evaluation(split, BATCH_ROWS, team.worker):

@@ -47,7 +47,9 @@ def main() -> None:
         **settings,
     )
     if run:
-        print(f"Trained {run.model} in {run.train_seconds:.0f} s, {run.rows_per_second:,.0f} rows/s")
+        print(
+            f"Trained {run.model} in {run.train_seconds:.0f} s, {run.rows_per_second:,.0f} rows/s"
+        )
         if metrics := {name: one for name in ("valid", "test") if (one := getattr(run, name))}:
             print(tables.metrics("split", metrics))
         print(f"model:  {output}/{run.export}\nreport: {output}/report.html")

@@ -55,7 +55,9 @@ class Learner:
         }
         return self.network.weights | slots
 
-    def _step(self, batches: Iterator[Any], update: tf.Tensor, factor: tf.Tensor, tally: Tally) -> Tally:
+    def _step(
+        self, batches: Iterator[Any], update: tf.Tensor, factor: tf.Tensor, tally: Tally
+    ) -> Tally:
         losses = self._strategy.run(self._replica_step, args=(next(batches), update, factor))
         loss = self._strategy.experimental_local_results(losses)[0]
         first_failure = tf.equal(tally.diverged, 0) & ~(loss < DIVERGED_LOSS)
@@ -76,7 +78,9 @@ class Learner:
             batch["label"][:, 0],
             batch["weight"][:, 0] / self._mean_weight if "weight" in batch else 1.0,
         )
-        statistics = [(v, new) for v, new in zip(network.state, state, strict=True) if v.dtype.is_floating]
+        statistics = [
+            (v, new) for v, new in zip(network.state, state, strict=True) if v.dtype.is_floating
+        ]
         means = [loss, *(new for _, new in statistics)]
         if replicas > 1:
             gradients, means = replica.all_reduce("SUM", (gradients, [m / replicas for m in means]))
@@ -113,7 +117,11 @@ class Learner:
             losses = weights * (tf.nn.softplus(logits) - labels * logits)
             total = tf.reduce_sum(losses + sum(tf.cast(one, tf.float32) for one in penalties))
         gradients = tape.gradient(total, (rows, trainable), unconnected_gradients="zero")
-        return tf.reduce_mean(losses), *tf.nest.map_structure(tf.convert_to_tensor, gradients), state
+        return (
+            tf.reduce_mean(losses),
+            *tf.nest.map_structure(tf.convert_to_tensor, gradients),
+            state,
+        )
 
     def _drop_ids(self, ids: tf.Tensor, draw: tf.Tensor) -> tf.Tensor:
         """Sends some known tokens to an OOV row, so that the model learns to do without them."""
@@ -128,7 +136,11 @@ class Learner:
 
 def _seed(initial: tf.Variable, draw: tf.Tensor) -> tf.Tensor:
     shift = tf.one_hot(1, 2, dtype=tf.int64) * draw * SEEDS_PER_STEP
-    return tf.cast(tf.cast(initial, tf.int64) + shift, initial.dtype) if initial.shape == [2] else initial
+    return (
+        tf.cast(tf.cast(initial, tf.int64) + shift, initial.dtype)
+        if initial.shape == [2]
+        else initial
+    )
 
 
 def _sum_by_row(ids: tf.Tensor, gradients: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

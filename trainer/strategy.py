@@ -16,7 +16,9 @@ from trainer.data import ALONE, Worker
 class Team:
     """A distribution strategy, and this process's place in it. Worker 0 is the chief."""
 
-    def __init__(self, strategy: tf.distribute.Strategy | None = None, worker: Worker = ALONE):
+    def __init__(
+        self, strategy: tf.distribute.Strategy | None = None, worker: Worker = ALONE
+    ) -> None:
         self.strategy, self.worker = strategy or tf.distribute.get_strategy(), worker
 
     @classmethod
@@ -65,7 +67,11 @@ def _from_environment() -> Worker | None:
         config = json.loads(os.environ.get("TF_CONFIG") or "{}")
         if not config.get("cluster"):
             return None
-        roles = [(kind, at) for kind in ("chief", "worker") for at in range(len(config["cluster"].get(kind, ())))]
+        roles = [
+            (kind, at)
+            for kind in ("chief", "worker")
+            for at in range(len(config["cluster"].get(kind, ())))
+        ]
         return Worker(roles.index((config["task"]["type"], config["task"]["index"])), len(roles))
     except (ValueError, KeyError, AttributeError, TypeError):
         raise UserError(

@@ -32,4 +32,6 @@ def metrics(corner: str, rows: dict[str, dict[str, Any]]) -> str:
     table = cells(corner, rows)
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
     lines = ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in table]
-    return "\n".join(lines + [f"{name}: {row['note']}" for name, row in rows.items() if "note" in row])
+    return "\n".join(
+        lines + [f"{name}: {row['note']}" for name, row in rows.items() if "note" in row]
+    )

@@ -60,7 +60,7 @@ def train(
         {key: value for key, value in chosen.to_dict().items() if key not in MACHINE_SETTINGS},
         prepared.manifest.data_id,
         earlier and Run.load(earlier).to_dict(),
-        factory and getattr(factory, "__qualname__", ""),
+        getattr(factory, "__qualname__", None),
     )
     with contextlib.ExitStack() as stack:
         try:

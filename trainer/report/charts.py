@@ -36,19 +36,20 @@ def curves(state: State, scores: dict[str, Scores]) -> str:
     precision.set(title="Precision-recall", xlabel="recall", ylabel="precision")
     calibration.set(title="Calibration", xlabel="mean prediction", ylabel="click rate")
 
-    def draw(plot: Any, name: str, x: Any, y: Any, style: str = "-") -> None:
+    def draw(plot: Any, name: str, lines: Any, style: str = "-") -> None:
+        x, y = lines
         shown = np.unique(np.linspace(0, len(x) - 1, CURVE_POINTS).astype(int))
-        plot.plot(np.take(x, shown), np.take(y, shown), style, color=COLOURS[name], label=name, ms=4)
+        plot.plot(x[shown], y[shown], style, color=COLOURS[name], label=name, markersize=4)
 
     if state.losses:
-        draw(learning, "train", *zip(*state.losses, strict=True))
+        draw(learning, "train", np.transpose(state.losses))
     if points := [(one["step"], one["logloss"]) for one in state.validations]:
-        draw(learning, "valid", *zip(*points, strict=True), style="o-")
+        draw(learning, "valid", np.transpose(points), "o-")
     for name, split in scores.items():
-        draw(roc, name, *split.roc())
-        draw(precision, name, *reversed(split.precision_recall()))
+        draw(roc, name, split.roc())
+        draw(precision, name, split.precision_recall()[::-1])
         bins = [(one["mean_prediction"], one["mean_label"]) for one in split.calibration()]
-        draw(calibration, name, *zip(*bins, strict=True), style="o-")
+        draw(calibration, name, np.transpose(bins), "o-")
     for plot in roc, calibration:
         plot.axline((0, 0), slope=1, color=COLOURS["train"], linestyle=":")
     for plot in axes:
@@ -94,5 +95,7 @@ def diagram(network: Network, config: Config) -> str:
 
 def _svg(figure: Figure) -> str:
     text = io.StringIO()
-    figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    figure.savefig(
+        text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    )
     return text.getvalue()[text.getvalue().index("<svg") :]
