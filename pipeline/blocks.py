@@ -1,7 +1,6 @@
 """Reads a source as blocks of raw rows: text cut between records, or Parquet batches."""
 
 import dataclasses
-import io
 import itertools
 from collections.abc import Iterator
 from typing import IO, Any
@@ -86,8 +85,8 @@ class Reader:
             if span and span.dialect:
                 member.stream.seek(span.start)
                 found, size = span.dialect, span.end - span.start
-                data = member.stream.read(size)
-                texts = lines.cut(data, io.BytesIO(), member.name, span.line, found, size)
+                texts = lines.cut(b"", member.stream, member.name, span.line, found, size)
+                texts = itertools.islice(texts, 1)  # It ends at a record's end, so this is all.
             else:
                 found, _, size, texts = self._texts(source, member)
             for text in texts:

@@ -26,11 +26,13 @@ def text_buffers(tokens: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]
 
 
 def partition(tokens: pa.Array, parts: int) -> NDArray[np.uint16]:
-    """A partition number for each token, none of which may be empty."""
+    """A partition number for each token."""
     offsets, data = text_buffers(tokens)
     # Neighbouring bytes are multiplied, so that long tokens with one prefix still spread.
-    terms = data.astype(np.uint32) + np.uint32(0x9E3779B9)
+    terms = np.append(data, np.uint8(0)).astype(np.uint32) + np.uint32(0x9E3779B9)
     following = np.roll(terms, -1)
     following[offsets[1:] - 1] = 1
     terms *= terms * following
-    return (mix(np.add.reduceat(terms, offsets[:-1]), 0) % np.uint64(parts)).astype(np.uint16)
+    terms[-1] = 0  # The spare byte, at which empty tokens at the end start.
+    sums = np.add.reduceat(terms, offsets[:-1], dtype=np.uint32) * (np.diff(offsets) > 0)
+    return (mix(sums, 0) % np.uint64(parts)).astype(np.uint16)

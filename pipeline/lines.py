@@ -1,5 +1,6 @@
 """Finds where the records of delimited text end, by the quoting rules of Arrow's parser."""
 
+import io
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
@@ -78,11 +79,12 @@ def cut(
     head: bytes, stream: IO[bytes], name: str, line: int, dialect: Dialect, size: int
 ) -> Iterator[Text]:
     """Cuts `head` and the rest of `stream` into texts of about `size` bytes of whole records."""
-    text, ended = bytearray(head), False
+    text, ended, start = bytearray(), False, io.BytesIO(head)
     while not ended:
-        target = max(size, len(text) + 1)
+        target = max(size, 2 * len(text))
         while len(text) < target and not ended:
-            more = stream.read(min(READ_BYTES, size))
+            wanted = min(READ_BYTES, target - len(text))
+            more = start.read(wanted) or stream.read(wanted)
             text += more
             ended = not more
         if ended and text and not text.endswith(dialect.newline):

@@ -44,7 +44,7 @@ def encode(inputs: dict[str, tf.Tensor], layout: Layout) -> tuple[tf.Tensor, tf.
         chosen = _columns(values, sources)
         if form == "quantile":
             counts = {source: layout.raw_numbers[source][1].quantiles for source in sources}
-            above = tf.searchsorted(statistics.boundaries(counts), tf.transpose(chosen), "right")
+            above = tf.searchsorted(statistics.boundaries(counts), tf.transpose(chosen), "left")
             index = tf.cast(tf.transpose(above), tf.float32)
         else:
             index = _log_bucket(form, chosen)
@@ -128,8 +128,7 @@ class Quantiles(beam.PTransform[Any, Any]):
         values, counts = _sorted(*map(np.concatenate, zip(*sketches, strict=True)))
         ranks = counts.sum() * np.arange(1, self._buckets[source]) // self._buckets[source]
         # A bucket ends with the value that fills it, so a very common value shares with no larger.
-        last = np.unique(values[np.searchsorted(np.cumsum(counts), ranks)])
-        return source, np.nextafter(last, np.float32(np.inf))
+        return source, np.unique(values[np.searchsorted(np.cumsum(counts), ranks)])
 
     def _matrix(self, _: None, found: dict[int, Any]) -> Any:
         matrix = np.full((len(self._buckets), max(self._buckets.values()) - 1), np.inf, np.float32)

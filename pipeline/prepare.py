@@ -19,6 +19,7 @@ from schemas.errors import UserError
 from schemas.layout import Layout
 from schemas.manifest import FORMAT_VERSION, ORIGINS, SPLITS, Manifest, Totals, fingerprint
 from schemas.output import Output
+from schemas.schema import Schema
 from schemas.settings import DataSettings
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -72,7 +73,7 @@ def prepare(
             out.start()
             scratch = Scratch(out.scratch)
             engine.check_sharing(scratch, files[0].file.path)
-            preparation = _Preparation(chosen, layout, earlier, engine, scratch, out.draft)
+            preparation = _Preparation(chosen, layout.schema, earlier, engine, scratch, out.draft)
             preparation.run(files, job, patterns[None]).save(out.draft)
         out.publish()
     return Manifest.load(folder)
@@ -110,18 +111,20 @@ def _resolve(given: dict[str, Any], earlier: Earlier | None) -> tuple[DataSettin
 @dataclasses.dataclass(frozen=True)
 class _Preparation:
     settings: DataSettings
-    layout: Layout
+    schema: Schema
     earlier: Earlier | None
     engine: Engine
     scratch: Scratch
     draft: str
 
     def run(self, files: list[sources.Source], job: str, inputs: list[str]) -> Manifest:
-        settings, layout, engine, scratch = self.settings, self.layout, self.engine, self.scratch
+        settings, schema, engine, scratch = self.settings, self.schema, self.engine, self.scratch
         ends = split.tenths(settings.split or "none", {s.split for s in files if s.split})
-        by_time = bool(settings.split == "time" and layout.schema.time and ends)
+        by_time = bool(settings.split == "time" and schema.time and ends)
         staged = self._read(files, by_time)
         chunks = [chunk for chunk in staged if chunk.rows]
+        settings = settings.for_rows(sum(chunk.rows for chunk in chunks))
+        layout = Layout(schema, settings)
         splitter = split.Splitter.plan(settings, ends, chunks, by_time, engine, scratch)
 
         # TensorFlow takes seconds to import, so a mistake in the input is reported before this.
@@ -166,8 +169,8 @@ class _Preparation:
 
     def _read(self, files: list[sources.Source], by_time: bool) -> list[Chunk]:
         settings = self.settings
-        rows = min(chunk_rows(self.layout), settings.max_rows or 2**62)
-        reader = Reader(Purpose(self.layout.schema, training=True, by_time=by_time), rows)
+        rows = min(chunk_rows(Layout(self.schema, settings)), settings.max_rows or 2**62)
+        reader = Reader(Purpose(self.schema, training=True, by_time=by_time), rows)
         staging = Staging(reader, self.scratch, settings.max_bad_rows, settings.max_rows)
         chunks, skipped = staging.run(self.engine, files)
         for name in dict.fromkeys(source.split for source in files):

@@ -14,7 +14,7 @@ SETTING_HELP = {
     "schema": "criteo, movielens, avazu, adult, or a YAML file",
     "split": "time, random or none; the schema sets the default",
     "seed": "seeds the random split, the thinning and the shuffle",
-    "min_count": "how often a token must occur in the training rows to get an id",
+    "min_count": "how often a token must occur in training to get an id (default: by the rows)",
     "max_vocabulary": "the most tokens that one vocabulary keeps",
     "oov_buckets": "ids per vocabulary for the tokens that it lacks",
     "max_rows": "read only the first N labelled rows",

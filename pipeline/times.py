@@ -1,5 +1,6 @@
 """Turns a column of any type into seconds since 1970, however its dates are written."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -83,10 +84,12 @@ def _dates(text: pa.Array) -> Seconds:
 
 
 def _spellings(example: str) -> list[str]:
+    plain = re.sub(r" ?[AaPp][Mm]$", "", example)  # pandas guesses wrongly at a 12-hour clock.
     with warnings.catch_warnings(action="ignore"):
         orders = [False] if example[:4].isdigit() else [False, True]
-        guesses = {guess_datetime_format(example, dayfirst=order) for order in orders}
-    return [guess for guess in guesses if guess]
+        guesses = {guess_datetime_format(plain, dayfirst=order) or "" for order in orders} - {""}
+    suffix = example[len(plain) : -2] + "%p"
+    return [one if plain == example else one.replace("%H", "%I") + suffix for one in guesses]
 
 
 def _strptime(text: pa.Array, spelling: str) -> Seconds:

@@ -154,9 +154,11 @@ def _find_header(lines: list[Line], schema: Schema) -> Line | None:
     width = usual_width(lines)
     for line in lines:
         found = names.intersection(map(_loose, line.cells))
-        if 2 * len(found) > len(names) and (len(line.cells) > 1 or width == 1):
+        has_numbers = any(cell.strip().isdecimal() and cell not in names for cell in line.cells)
+        enough = len(found) == len(names) or (2 * len(found) > len(names) and not has_numbers)
+        if enough and (len(line.cells) > 1 or width == 1):
             return line
-        if len(line.cells) == width and width > 2 and line.cells[0].isdigit():
+        if len(line.cells) == width and width > 2 and has_numbers and line.cells[0].isdecimal():
             break  # The rows have begun.
     return None
 

@@ -157,7 +157,7 @@ class Layout:
                     buckets,
                     hashed=bool(rule.hash_buckets),
                     given=rule.vocabulary,
-                    min_count=rule.min_count or settings.min_count,
+                    min_count=rule.min_count or settings.min_count or 1,
                     max_size=rule.max_vocabulary or settings.max_vocabulary,
                 )
             )

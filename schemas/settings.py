@@ -1,6 +1,6 @@
 """The settings of a prepared folder, and the configuration files that carry them."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -15,7 +15,7 @@ class DataSettings(Settings):
     schema_name: str = Field("criteo", alias="schema")
     split: Split | None = None
     seed: NonNegativeInt = 0
-    min_count: PositiveInt = 10
+    min_count: PositiveInt | None = None
     max_vocabulary: PositiveInt | None = None
     oov_buckets: PositiveInt = 1
     numbers: NumberForms | None = None
@@ -23,6 +23,11 @@ class DataSettings(Settings):
     max_bad_rows: NonNegativeInt = 0
     keep_negatives: float = Field(1.0, gt=0, le=1)
     records: Literal["packed", "example"] = "packed"
+
+    def for_rows(self, rows: int) -> Self:
+        """With a minimum count: a small log needs its rarer tokens, and a large one does not."""
+        usual = 4 if rows < 1_000_000 else 10
+        return self.model_copy(update={"min_count": self.min_count or usual})
 
     def load_schema(self) -> Schema:
         """The schema, with `numbers` in place of its own forms for numeric columns."""

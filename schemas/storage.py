@@ -55,7 +55,7 @@ def _filesystem(kind: str, host: str) -> Any:
     from fsspec.implementations.arrow import ArrowFSWrapper
 
     if kind == "s3":
-        return ArrowFSWrapper(pyarrow.fs.S3FileSystem())
+        return ArrowFSWrapper(pyarrow.fs.S3FileSystem(endpoint_override=host or None))
     if kind == "gs":
         return ArrowFSWrapper(pyarrow.fs.GcsFileSystem())
     if kind == "hdfs":
@@ -69,6 +69,9 @@ def _locate(path: str) -> tuple[Any, str]:
     if kind == "hdfs":
         host = urlsplit(path).netloc
         return _filesystem(kind, host), path.removeprefix(f"hdfs://{host}")
+    if kind == "s3":  # Arrow's constructor does not read the usual variables for the endpoint.
+        endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL", "")
+        return _filesystem(kind, endpoint), absolute(path).removeprefix("s3://")
     inner = path if kind in WEB else absolute(path).removeprefix(f"{kind}://")
     return _filesystem(kind, ""), inner
 

@@ -54,9 +54,9 @@ class Loop:
         self, learner: Learner, data: Data, config: Config, team: Team, folder: RunFolder
     ) -> None:
         self._learner, self._data, self._config = learner, data, config
-        self._team, self._folder, self.batch_size = team, folder, config.batch_size or 1
+        self._team, self._folder, self.batch_size = team, folder, config.batch_size
         self.epoch_steps = -(-data.manifest.rows["train"] // self.batch_size)
-        self._steps = self.epoch_steps * (config.epochs or 0)
+        self._steps = self.epoch_steps * config.epochs
         network = learner.network
         self.logits = tf.function(
             lambda batch: network.logits(batch), input_signature=[network.inputs], autograph=False
@@ -85,8 +85,8 @@ class Loop:
             disable=not (progress and self._team.chief),
             mininterval=0.2 if sys.stderr.isatty() else 30,
         )
-        with bar, self._data.naming_damage():
-            self._train(state, bar)
+        with bar:
+            self.train(state, bar)
         if not self._steps:
             self._checkpoint(state)
         if state.best_step is None:
@@ -94,6 +94,11 @@ class Loop:
         elif state.best_step != state.step:
             self._team.announce("the chief has saved the best checkpoint")
             checkpoints.restore(self._folder.checkpoint(state.best_step), self._learner)
+
+    def train(self, state: State, bar: Any = None) -> None:
+        """Takes the remaining steps."""
+        with self._data.naming_damage():
+            self._train(state, tqdm(disable=True) if bar is None else bar)
 
     def _train(self, state: State, bar: Any) -> None:
         config, started = self._config, time.perf_counter() - state.seconds

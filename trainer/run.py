@@ -5,11 +5,11 @@ from schemas.manifest import Manifest
 from schemas.settings import read_config
 from schemas.validation import bundled
 from trainer import tables
-from trainer.config import Config, assignments, merge
+from trainer.config import DEFAULT_MODEL, Config, assignments, merge
 from trainer.models import MODELS
 
 SETTING_HELP = {
-    "model": f"{', '.join(MODELS)} (default: {Config.model_fields['model'].default})",
+    "model": f"{', '.join(MODELS)} (default: {DEFAULT_MODEL})",
     "epochs": "passes over the training rows (default: by their number)",
     "batch_size": "rows per step, over all devices (default: by their number)",
     "seed": "seeds the weights, the shuffle and dropout",
@@ -31,7 +31,7 @@ def main() -> None:
     flags = parser.parse_args()
     given = {name: value for name in SETTING_HELP if (value := getattr(flags, name)) is not None}
     settings = merge(assignments(flags.set), given)
-    config = Config.parse(merge(read_config(flags.config), settings), flags.config or "flags")
+    config = Config.resolve(merge(read_config(flags.config), settings), flags.config or "flags")
     Manifest.load(storage.absolute(flags.data))
     output = flags.output or f"out/{config.model}"
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from trainer.config import Config
@@ -31,7 +30,7 @@ class Learner:
     def __init__(
         self, network: Network, config: Config, offset: float = 0.0, mean_weight: float = 1.0
     ) -> None:
-        self.network, self._config = network, config
+        self.network = network
         self._offset, self._mean_weight = offset, mean_weight
         self._strategy = tf.distribute.get_strategy()
         parts = {"embeddings": config.embedding_optimizer, "wide": config.wide_optimizer}
@@ -67,8 +66,6 @@ class Learner:
         network, replica = self.network, tf.distribute.get_replica_context()
         replicas = replica.num_replicas_in_sync
         draw = update * replicas + tf.cast(replica.replica_id_in_sync_group, tf.int64)
-        if self._config.id_dropout and "ids" in batch:
-            batch = batch | {"ids": self._drop_ids(batch["ids"], draw)}
         # Dropout's seeds follow from the step and the replica, so they need no checkpoint.
         state = [_seed(v, draw) if v.dtype.is_integer else tf.identity(v) for v in network.state]
         loss, row_gradients, gradients, state = self.dense_step(
@@ -122,16 +119,6 @@ class Learner:
             *tf.nest.map_structure(tf.convert_to_tensor, gradients),
             state,
         )
-
-    def _drop_ids(self, ids: tf.Tensor, draw: tf.Tensor) -> tf.Tensor:
-        """Sends some known tokens to an OOV row, so that the model learns to do without them."""
-        layout = self.network.layout
-        widths = [field.width for field in layout.fields]
-        starts = np.repeat([field.start for field in layout.fields], widths)
-        buckets = np.repeat([field.buckets for field in layout.fields], widths)
-        chance = tf.random.stateless_uniform(tf.shape(ids), [self._config.seed, draw])
-        dropped = (ids >= layout.reserved) & (chance < self._config.id_dropout)
-        return tf.where(dropped, starts + 1 + ids % buckets, ids)
 
 
 def _seed(initial: tf.Variable, draw: tf.Tensor) -> tf.Tensor:

@@ -54,7 +54,7 @@ def train(
     settings |= {"model": CUSTOM if factory else model} if model else {}
     chosen = _choose(os.fspath(config) if config else None, settings, earlier, prepared)
     team = Team.create(chosen.strategy)
-    chosen = _fit_to(chosen, prepared, team)
+    chosen = _for_team(chosen, prepared, team)
     prepared.check(*SPLITS)
     job = fingerprint(
         {key: value for key, value in chosen.to_dict().items() if key not in MACHINE_SETTINGS},
@@ -83,7 +83,8 @@ def _choose(name: str | None, settings: dict[str, Any], earlier: str | None, dat
         Run.load(earlier)
         inherited = read_config(f"{earlier}/{CONFIG}")
     inherited = {key: value for key, value in inherited.items() if key not in NOT_INHERITED}
-    config = Config.parse(merge(merge(inherited, read_config(name)), settings), name or "settings")
+    given = merge(merge(inherited, read_config(name)), settings)
+    config = configure(given, data, name or "settings")
     wanted, manifest = DataSettings.parse(config.data or {}, "data"), data.manifest
     actual = manifest.settings.to_dict()
     for key in config.data or ():
@@ -101,19 +102,22 @@ def _choose(name: str | None, settings: dict[str, Any], earlier: str | None, dat
     return config
 
 
-def _fit_to(config: Config, data: Data, team: Team) -> Config:
-    rows, replicas = data.manifest.rows["train"], team.strategy.num_replicas_in_sync
+def configure(given: dict[str, Any], data: Data, source: str = "settings") -> Config:
+    """The given settings, over the defaults for this data."""
     totals = data.manifest.totals["train"]
     if not 0 < totals.click_weight < totals.weight:
         kind = "clicks" if not totals.click_weight else "rows without a click"
         raise UserError(f"the training rows of {data.folder} have no {kind}; check the label")
+    return Config.resolve(given, source, data.manifest.rows["train"], totals.clicks)
+
+
+def _for_team(config: Config, data: Data, team: Team) -> Config:
+    """The config with its batch size rounded up, to divide among the devices."""
+    rows, replicas = data.manifest.rows["train"], team.strategy.num_replicas_in_sync
     if rows < 2 * team.worker.count:
         raise UserError(f"{rows} training rows are too few for {team.worker.count} worker(s)")
-    if (config.batch_size or 0) % replicas:
-        raise UserError(f"--batch_size {config.batch_size} must divide among {replicas} devices")
-    config = config.for_data(rows, totals.clicks)
-    size = config.batch_size or 0
-    return config.model_copy(update={"batch_size": size + -size % replicas})
+    size = config.batch_size + -config.batch_size % replicas
+    return config.model_copy(update={"batch_size": size})
 
 
 def _open_folder(

@@ -9,7 +9,6 @@ dimension: 4
 hidden: [64, 64, 64]
 dropout: 0
 initial_deviation: 0.03
-id_dropout: 0
 embedding_optimizer: adam
 dense_optimizer: {name: adam, rate: 0.001, l2: 0}
 schedule: constant

@@ -9,7 +9,6 @@ dimension: 8
 hidden: [256, 256, 256]
 dropout: [0.5, 0.3, 0.1]
 initial_deviation: 0.03
-id_dropout: 0
 embedding_optimizer: adam
 wide_optimizer: adam
 dense_optimizer: {name: adam, rate: 0.001, l2: 0}

@@ -8,7 +8,6 @@ numbers: embedded
 dimension: 80
 hidden: [1024, 512, 256, 128]
 dropout: 0
-id_dropout: 0
 wide_optimizer: {name: ftrl, rate: 0.05, l1: 0.00000001}
 embedding_optimizer: {name: adam, rate: 0.00035}
 dense_optimizer: {name: adam, rate: 0.00035, l2: 0}

@@ -23,7 +23,6 @@ wide: movieId x userRatedMovie1
 dimension: 10
 hidden: [128, 128]
 dropout: 0
-id_dropout: 0
 embedding_optimizer: adam
 wide_optimizer: adam
 dense_optimizer: {name: adam, rate: 0.001, l2: 0}

@@ -1,0 +1,1 @@
+"""Times beamctr beside its peers, on generated data. docs/performance.md has the results."""

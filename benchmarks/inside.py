@@ -1,0 +1,88 @@
+"""Rates that are measured inside one process: python -m benchmarks.inside DATA [RUN ARCHIVE]
+
+With a prepared folder alone, it times tf.data and the training step on all visible GPUs, or on
+the CPU. With a run and its archive, it times the Python API.
+"""
+
+import itertools
+import sys
+import tarfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import trainer  # noqa: F401 - It sets TensorFlow up, so it comes first.
+
+# isort: split
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from pipeline.predictor import Predictor
+from trainer.config import Config
+from trainer.data import Data
+from trainer.models import MODELS
+from trainer.step import Tally
+from trainer.strategy import Team
+from trainer.train import build
+
+LARGE_LOG = {"rows": 36_000_000, "clicks": 9_000_000}  # Whose defaults the steps are timed at.
+
+
+def seconds_each(call: Callable[[], Any], budget: float = 2.0) -> float:
+    """The median time of a call, once it is warm."""
+    times: list[float] = []
+    while sum(times[3:]) < budget:
+        started = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - started)
+    return float(np.median(times[3:]))
+
+
+def step_rate(data: Data, team: Team, table_rows: int | None = None, **settings: Any) -> float:
+    """Rows per second. With `table_rows`, each known token moves to a row far from its own."""
+    config, size = Config.resolve(settings, "settings", **LARGE_LOG), data.manifest.table_rows
+    manifest = data.manifest.model_copy(update={"table_rows": table_rows or size})
+    learner = build(Data(data.folder, manifest), config, team)
+    rows = data.training(config.batch_size // team.strategy.num_replicas_in_sync, 10**6, 0)
+    if table_rows:
+        rows = rows.map(lambda batch: batch | {"ids": batch["ids"] * 7919 % table_rows}).prefetch(8)
+    batches, updates = iter(team.strategy.distribute_datasets_from_function(lambda _: rows)), itertools.count(1)
+
+    def ten_steps() -> float:
+        tally = Tally(tf.constant(0.0), tf.constant(0, tf.int64))
+        for update in itertools.islice(updates, 10):
+            tally = learner.step(batches, tf.constant(update, tf.int64), tf.constant(0.1), tally)
+        return float(tally.loss)
+
+    return 10 * config.batch_size / seconds_each(ten_steps)
+
+
+def training(folder: str) -> None:
+    team, data = Team.create("auto"), Data.open(folder)
+    batches = data.training(4096, 10**6, 0).take(2000)
+    started = time.perf_counter()
+    batches.reduce(0, lambda count, _: count + 1).numpy()
+    print(f"| tf.data alone | {2000 * 4096 / (time.perf_counter() - started):,.0f} rows/s |")
+    for model in MODELS:
+        print(f"| Steps of `{model}` | {step_rate(data, team, model=model):,.0f} rows/s |")
+    print(f"| Steps of `deepfm`, mixed precision | {step_rate(data, team, mixed_precision=True):,.0f} rows/s |")
+    small, large = (step_rate(data, team, rows) for rows in (100_000, 10_000_000))
+    print(f"| Step time, a 10M-row table against a 100k-row one | {small / large:.2f}x |")
+
+
+def serving(run: str, archive: str) -> None:
+    predictor = Predictor(run)
+    schema = predictor.layout.schema
+    tokens = dict.fromkeys((field.name for field in predictor.layout.token_fields), str)
+    with tarfile.open(archive) as tar:
+        text = tar.extractfile("test.txt")
+        rows = pd.read_csv(text, sep="\t", names=schema.columns[1:], dtype=tokens, nrows=200_000)
+    context = rows.iloc[0, :26].to_dict()
+    candidates = rows.iloc[:100, 26:].to_dict("list")
+    print(f"| `rank`, 100 candidates, median | {1e3 * seconds_each(lambda: predictor.rank(context, candidates)):.1f} ms |")
+    print(f"| `predict`, a DataFrame | {len(rows) / seconds_each(lambda: predictor.predict(rows), 1):,.0f} rows/s |")
+
+
+if __name__ == "__main__":
+    serving(*sys.argv[2:]) if sys.argv[2:] else training(sys.argv[1])

@@ -1,0 +1,164 @@
+"""Runs beamctr and its peers side by side, and prints the tables of docs/performance.md."""
+
+import argparse
+import itertools
+import json
+import shutil
+import sys
+import tarfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks import logs
+from benchmarks.measure import Measured, measure
+from schemas.manifest import Run
+
+FULL = 45_840_617
+Rows = Iterator[tuple[str, str]]
+
+
+class Bench:
+    """Generated inputs are kept in `folder` between runs. Everything timed is made afresh."""
+
+    def __init__(self, folder: Path, peers: str) -> None:
+        self.folder, self.peers = folder, peers
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def archive(self, rows: int) -> Path:
+        path = self.folder / f"{rows}.tar.gz"
+        if not path.exists():
+            measure("-m", "pipeline.sample", "--rows", rows, "--seed", 1, "--output", path)
+        return path
+
+    def text(self, rows: int) -> Path:
+        if not (self.folder / f"text{rows}").exists():
+            with tarfile.open(self.archive(rows)) as archive:
+                archive.extract("train.txt", self.folder / f"text{rows}", filter="data")
+        return self.folder / f"text{rows}/train.txt"
+
+    def fresh(self, name: str) -> Path:
+        shutil.rmtree(self.folder / name, ignore_errors=True)
+        return self.folder / name
+
+    def prepare(self, source: Path, name: str = "data", *flags: object) -> Measured:
+        output = self.fresh(name)
+        return measure("-m", "pipeline.run", "--input", source, "--output", output, *flags, scratch=output)
+
+    def train(self, data: str, *flags: object) -> tuple[Measured, Run]:
+        output = self.fresh("run")
+        whole = measure("-m", "trainer.run", "--data", self.folder / data, "--output", output, *flags)
+        return whole, Run.load(str(output))
+
+    def peer_training(self, name: str, rows: int, python: str) -> dict[str, float]:
+        done = measure("-m", "benchmarks.peer_train", name, self.archive(rows), python=python)
+        return json.loads(done.output.splitlines()[-1])
+
+    def inside(self, *arguments: object) -> Rows:
+        for line in measure("-m", "benchmarks.inside", *arguments).output.splitlines():
+            title, result = line.strip("| ").split(" | ")
+            yield title, result
+
+
+def full_size(bench: Bench) -> Rows:
+    archive = bench.archive(FULL)
+    polars = measure("-m", "benchmarks.peer_prepare", "polars", archive, bench.fresh("peer"), python=bench.peers)
+    bench.fresh("peer")
+    yield "Polars prepares the full-size archive", str(polars)
+    ours = bench.prepare(archive)
+    ratio = f"{polars.seconds / ours.seconds:.2f}x as fast"
+    yield "beamctr prepares it", f"{ours}, {ours.scratch_gigabytes:.1f} GB of scratch: {ratio}"
+    whole, run = bench.train("data")
+    yield "Trains, evaluates and exports DeepFM", f"{whole}, {run.rows_per_second:,.0f} rows/s"
+    yield "From the archive to the export", f"{(ours.seconds + whole.seconds) / 60:.1f} min"
+    yield "Evaluates 4.6M rows", str(measure("-m", "trainer.evaluate", "--run", bench.folder / "run", "--data", bench.folder / "data"))
+
+
+def growth(bench: Bench) -> Rows:
+    one, four = (bench.prepare(bench.archive(rows)) for rows in (1_000_000, 4_000_000))
+    yield "Prepares 1M rows; 4M rows", f"{one}; {four}"
+    whole, run = bench.train("data")
+    yield "Trains on the 4M", f"{whole}, {run.rows_per_second:,.0f} rows/s"
+    flags = "--run", bench.folder / "run", "--output", bench.folder / "scores.csv", "--overwrite"
+    few, many = (measure("-m", "pipeline.score", "--input", bench.text(rows), *flags) for rows in (1_000_000, 4_000_000))
+    rate = f"{3e6 / (many.seconds - few.seconds):,.0f} rows/s, start-up aside"
+    yield "Scores 1M rows; 4M rows", f"{few}; {many}: {rate}"
+    yield from bench.inside(bench.folder / "data")
+    yield from bench.inside(bench.folder / "data", bench.folder / "run", bench.archive(1_000_000))
+
+
+def textbook(bench: Bench) -> Rows:
+    peer = [measure("-m", "benchmarks.peer_prepare", "tft", bench.text(rows), bench.fresh("peer")) for rows in (10_000, 310_000)]
+    ours = [bench.prepare(bench.archive(rows)) for rows in (1_000_000, 4_000_000)]
+    theirs, rate = 3e5 / (peer[1].seconds - peer[0].seconds), 3e6 / (ours[1].seconds - ours[0].seconds)
+    yield "Textbook tf.Transform, start-up aside", f"{theirs:,.0f} rows/s"
+    yield "beamctr, start-up aside", f"{rate:,.0f} rows/s: {rate / theirs:.0f}x"
+
+
+def training(bench: Bench) -> Rows:
+    peer = bench.peer_training("fuxictr", 2_000_000, bench.peers)
+    yield "FuxiCTR on 2M rows", f"AUC {peer['auc']:.4f} in {peer['seconds']:.0f} s, {peer['rate']:,.0f} rows/s"
+    bench.prepare(bench.archive(2_000_000))
+    _, run = bench.train("data")
+    auc, share = run.test and run.test["auc"], run.train_seconds / peer["seconds"]
+    yield "Default DeepFM on them", f"AUC {auc:.4f} in {run.train_seconds:.1f} s: {share:.3f} of the time"
+    _, run = bench.train("data", "--batch_size", 4096, "--set", "hidden=400,400,400", "dropout=0.2")
+    yield "DeepFM in FuxiCTR's shape", f"{run.rows_per_second:,.0f} rows/s: {run.rows_per_second / peer['rate']:.2f}x"
+
+
+def classic(bench: Bench) -> Rows:
+    peer = bench.peer_training("tutorial", 1_000_000, sys.executable)
+    yield "The tutorial DeepFM on 1M rows", f"{peer['rate']:,.0f} rows/s"
+    bench.prepare(bench.archive(1_000_000), "data", "--config", "deepfm_classic")
+    _, run = bench.train("data", "--config", "deepfm_classic", "--epochs", 1)
+    yield "`deepfm_classic` on them", f"{run.rows_per_second:,.0f} rows/s: {run.rows_per_second / peer['rate']:.1f}x"
+
+
+def breadth(bench: Bench) -> Rows:
+    folder, rows = bench.folder, 4_000_000
+    if not (folder / "narrow.yaml").exists():
+        logs.write_all(folder, rows)
+    start = bench.prepare(folder / "narrow.csv", "data", "--schema", folder / "narrow.yaml")
+    wide = bench.prepare(folder / "wide.csv", "data", "--schema", folder / "wide.yaml")
+    yield "1,000 rows of 40 columns; of 300", f"{start}; {wide}"
+
+    def rated(whole: Measured, cells: float) -> str:
+        return f"{whole}: {cells / 1e6 / (whole.seconds - start.seconds):.1f}M cells/s, start-up aside"
+
+    yield "4M Criteo rows, plain text", rated(bench.prepare(bench.text(rows)), 40 * rows)
+    for name in "shop.csv", "shop.parquet":
+        whole = bench.prepare(folder / name, "data", "--schema", folder / "shop.yaml")
+        yield f"4M rows with lists, times and crosses, {name}", rated(whole, logs.SHOP_CELLS * rows)
+    urls = bench.prepare(folder / "urls.csv", "data", "--schema", folder / "urls.yaml")
+    yield "1M rows of 190-byte Cyrillic tokens and a unique column", str(urls)
+    many = bench.fresh("many")
+    many.mkdir()
+    with bench.text(1_000_000).open("rb") as lines:
+        for number in range(1000):
+            (many / f"part_{number}").write_bytes(b"".join(itertools.islice(lines, 1000)))
+    yield "1M Criteo rows in 1,000 files", str(bench.prepare(many))
+    yield "1M Criteo rows as `example` records", str(bench.prepare(bench.text(1_000_000), "data", "--records", "example"))
+    commands = "pipeline.run pipeline.score pipeline.sample trainer.run trainer.evaluate schemas.infer"
+    slowest = max(measure("-m", command, "--help").seconds for command in commands.split())
+    yield "The slowest `--help`", f"{slowest:.2f} s"
+
+
+SECTIONS: dict[str, Callable[[Bench], Rows]] = {
+    section.__name__: section for section in (full_size, growth, textbook, training, classic, breadth)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument("--folder", type=Path, default=Path("out/bench"), help="needs 45 GB")
+    parser.add_argument("--peers", default=sys.executable, help="a Python with Polars and FuxiCTR")
+    flags = parser.parse_args()
+    bench = Bench(flags.folder.resolve(), flags.peers)
+    for name in flags.only:
+        print(f"\n| `{name}` | Result |\n|---|---|")
+        for title, result in SECTIONS[name](bench):
+            print(f"| {title} | {result} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Cloud clients otherwise probe a metadata address for credentials.
+os.environ |= {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true"}
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+from pipeline.prepare import prepare  # noqa: E402
+from tests import logs  # noqa: E402
+from trainer.train import train  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def shop(tmp_path_factory):
+    """A log with every kind of feature, its prepared folder, and a DeepFM trained on it."""
+    folder = tmp_path_factory.mktemp("shop")
+    shop = logs.Shop(logs.shop_rows(4000), folder)
+    shop.frame.to_csv(shop.log, index=False)
+    shop.schema.write_text(logs.SHOP_SCHEMA)
+    prepare(shop.log, shop.data, schema=shop.schema, min_count=3, oov_buckets=2)
+    train(shop.data, shop.run, hidden=[16, 8], dimension=4, dropout=0.1, batch_norm=True)
+    return shop
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("CTR_REAL_DATA"):
+        pytest.skip("CTR_REAL_DATA does not name the folder of real samples")
+    return Path(os.environ["CTR_REAL_DATA"])

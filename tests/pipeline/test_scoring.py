@@ -1,0 +1,101 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import tensorflow as tf
+
+from pipeline import count, stage
+from pipeline.predictor import Predictor
+from pipeline.scoring import score
+from schemas.errors import UserError
+from tests import logs
+from tests.pipeline.test_reading import tar
+
+
+@pytest.fixture(scope="module")
+def new(shop):
+    """Unlabelled rows, and the export's scores of them."""
+    frame = logs.shop_rows(700, seed=1).drop(columns=["clicked", "weight"])
+    serve = tf.saved_model.load(str(shop.run / "export/1")).signatures["serving_default"]
+    return frame, serve(**logs.shop_request(frame))["probability"].numpy()
+
+
+@pytest.fixture
+def scored(shop, tmp_path, monkeypatch):
+    monkeypatch.setattr(stage, "MAX_CHUNK_ROWS", 150)
+    monkeypatch.setattr(count, "PARTITION_TOKENS", 300)
+
+    def scored(content, **options):
+        (tmp_path / "log").write_bytes(content if isinstance(content, bytes) else content.encode())
+        score(shop.run, tmp_path / "log", tmp_path / "scores.csv", **options)
+        assert sorted(path.name for path in tmp_path.iterdir()) == ["log", "scores.csv"]
+        return pd.read_csv(tmp_path / "scores.csv", dtype={"impression": str})
+
+    return scored
+
+
+def test_an_archives_unlabelled_member_is_scored_in_order_with_its_keys(shop, new, scored):
+    frame, expected = new
+    found = scored(tar({"a.csv": shop.log.read_text(), "b.csv": frame.to_csv(index=False)}))
+    assert list(found) == ["impression", "probability"]
+    assert found["impression"].tolist() == frame["impression"].tolist()
+    assert found["probability"].to_numpy() == pytest.approx(expected, abs=1e-6)
+    with pytest.raises(UserError, match="--overwrite"):
+        scored("")
+    assert len(scored(tar({"a.csv": shop.log.read_text()}), overwrite=True)) == 4000
+
+
+@pytest.mark.parametrize("keyed", [True, False])
+def test_a_skipped_row_keeps_its_line(new, scored, keyed):
+    frame, expected = new[0].copy(), new[1].copy()
+    frame.loc[[0, 333], "price"], expected[[0, 333]] = "free", np.nan
+    text = frame.iloc[:, int(not keyed) :].to_csv(index=False) + "too,short\n"
+    found = scored(text, max_bad_rows=3)
+    assert found["probability"].to_numpy() == pytest.approx(
+        [*expected, np.nan], abs=1e-6, nan_ok=True
+    )
+    assert found.get("impression", frame["impression"])[333] == "k1-333"
+
+
+def test_top_k_keeps_each_groups_best(new, scored):
+    frame = new[0].assign(probability=new[1])
+    found = scored(new[0].to_csv(index=False), top_k=2, group_by="user")
+    best = frame.sort_values("probability", ascending=False).groupby("user").head(2)
+    best["rank"] = best.groupby("user").cumcount() + 1
+    assert list(found) == ["user", "rank", "impression", "probability"]
+    assert sorted(found.iloc[:, :3].to_numpy().tolist()) == sorted(
+        best[list(found)[:3]].to_numpy().tolist()
+    )
+
+
+def test_keys_stay_text_in_a_spreadsheet(new, scored):
+    keys = ["=1+1", "@x", "-5", 'a,"b"', "007", "1.0"]
+    found = scored(new[0][:6].assign(impression=keys).to_csv(index=False))
+    assert found["impression"].tolist() == ["'=1+1", "'@x", *keys[2:]]
+
+
+def test_the_python_api_takes_each_kind_of_table(shop, new):
+    (frame, expected), predictor = new, Predictor(shop.run)
+    typed = frame.assign(
+        item=frame["item"].astype(float),
+        price=pd.to_numeric(frame["price"]),
+        seen=pd.to_datetime(frame["seen"]),
+        tags=frame["tags"].str.split("|"),
+    ).rename(columns=str.upper)
+    for rows in frame, typed, pa.table(typed), typed.to_dict("list"), typed.to_dict("records"):
+        assert predictor.predict(rows) == pytest.approx(expected, abs=1e-6)
+    assert predictor.predict(frame.iloc[3].to_dict()) == pytest.approx(expected[3:4], abs=1e-6)
+    assert predictor.predict([]).tolist() == []
+    with pytest.raises(UserError, match="no column 'item'"):
+        predictor.predict(frame.drop(columns="item"))
+    with pytest.raises(UserError, match="row 0, column price: 'free' is not a finite number"):
+        predictor.predict(frame.assign(price="free"))
+
+
+def test_ranking_joins_one_context_to_many_candidates(shop, new):
+    predictor, frame = Predictor(shop.run), new[0][:50]
+    context, candidates = frame.iloc[0].to_dict(), frame[["item", "price"]]
+    expected = predictor.predict(pd.DataFrame([context] * 50).assign(**candidates))
+    ranking = predictor.rank(context, candidates, top_k=5)
+    assert ranking.probabilities == pytest.approx(np.sort(expected)[::-1][:5], abs=1e-6)
+    assert expected[ranking.order] == pytest.approx(ranking.probabilities, abs=1e-6)

@@ -1,0 +1,111 @@
+"""Checks on real samples, which are not part of the project. CTR_REAL_DATA names their folder."""
+
+import tarfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline.predictor import Predictor
+from pipeline.prepare import prepare
+from pipeline.scoring import score
+from schemas.drafting import draft
+from schemas.schema import Schema
+from tests import logs
+from trainer.train import train
+
+GENRES = """
+label: {column: rating, at_least: 4}
+time: timestamp
+split: time
+features:
+  - categorical: [user_id, movie_id, title, gender, occupation, zip]
+  - {list: genres, max_length: 6}
+  - numeric: age
+  - timestamp: timestamp
+"""
+
+
+def test_criteos_sample_from_archive_to_scores(real_data, tmp_path):
+    manifest = prepare(real_data / "dac_small.tar.gz", tmp_path / "data")
+    assert (manifest.rows["train"], sum(manifest.rows.values())) == (109_711, 137_139)
+    for model in "wide_deep", "deepfm":
+        assert train(tmp_path / "data", tmp_path / model, model=model).test["auc"] >= 0.756
+
+    score(tmp_path / "deepfm", real_data / "dac_small.tar.gz", tmp_path / "test.csv")
+    with tarfile.open(real_data / "dac_small.tar.gz") as archive:
+        rows = pd.read_csv(
+            archive.extractfile("test.txt"),
+            sep="\t",
+            names=manifest.log_schema.columns[1:],
+            dtype=str,
+        )
+    found = pd.read_csv(tmp_path / "test.csv")["probability"].to_numpy()
+    assert len(found) == 18_181
+    assert found == pytest.approx(Predictor(tmp_path / "deepfm").predict(rows), abs=1e-6)
+
+    unlabelled = real_data / "criteo_kaggle_form_unlabelled.csv"
+    score(tmp_path / "deepfm", unlabelled, tmp_path / "kaggle.csv")
+    assert (
+        pd.read_csv(tmp_path / "kaggle.csv")["Id"].tolist()
+        == pd.read_csv(unlabelled)["Id"].tolist()
+    )
+
+
+def test_criteos_three_forms_read_alike(real_data, tmp_path):
+    kaggle, schema = real_data / "criteo_kaggle_form.csv", Schema.load("criteo")
+    frame = pd.read_csv(kaggle, dtype=str).drop(columns="Id").rename(columns={"Label": "label"})
+    frame.to_csv(tmp_path / "archive", sep="\t", header=False, index=False)
+    frame.astype({f"I{at}": float for at in range(1, 14)}).to_csv(
+        tmp_path / "tutorial", index=False
+    )
+    expected = logs.read(kaggle, schema)
+    assert len(expected[0]["label"]) == 1999
+    assert (
+        logs.read(tmp_path / "archive", schema)
+        == logs.read(tmp_path / "tutorial", schema)
+        == expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "schema", "rows"),
+    [
+        ("criteo_header_floats.csv", "criteo", 200),
+        ("criteo_kaggle_form.csv", "criteo", 1999),
+        ("avazu_head.csv.gz", "avazu", 9999),
+        ("movielens_genres.csv", GENRES, 200),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_a_small_file_is_prepared_trained_on_and_exported(real_data, tmp_path, name, schema, rows):
+    (tmp_path / "schema").write_text(schema)
+    manifest = prepare(
+        real_data / name,
+        tmp_path / "data",
+        schema=tmp_path / "schema" if "\n" in schema else schema,
+    )
+    assert sum(manifest.rows.values()) == rows
+    assert train(tmp_path / "data", tmp_path / "run").test["logloss"] < 0.8
+    assert (
+        len(Predictor(tmp_path / "run").predict(pd.read_csv(real_data / name, dtype=str))) == rows
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "schema", "target"),
+    [("movielens_samples.csv.gz", "movielens", 0.775), ("adult.data.gz", "adult", 0.915)],
+)
+def test_mean_auc_over_three_random_splits(real_data, tmp_path, name, schema, target):
+    aucs = []
+    for seed in range(3):
+        prepare(real_data / name, tmp_path / "data", schema=schema, seed=seed, overwrite=True)
+        aucs.append(train(tmp_path / "data", tmp_path / "run", overwrite=True).test["auc"])
+    assert np.mean(aucs) >= target
+
+
+def test_the_draft_for_movielens_leaves_the_rating_out(real_data):
+    text = draft(str(real_data / "movielens_samples.csv.gz"), "label")
+    assert [line.split()[3] for line in text.splitlines() if "gives the label away" in line] == [
+        "rating"
+    ]

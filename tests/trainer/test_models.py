@@ -1,0 +1,165 @@
+"""Each model against a NumPy rendering of its paper's formula."""
+
+import itertools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from schemas.layout import Layout
+from schemas.settings import DataSettings
+from tests import logs
+from trainer.config import Config
+from trainer.data import Data
+from trainer.models import MODELS
+from trainer.network import Network
+from trainer.train import train
+
+SCHEMA = """
+label: y
+features:
+  - categorical: [a, b]
+  - {list: summed, max_length: 2, pooling: sum}
+  - {list: mean, max_length: 2, pooling: mean}
+  - {list: largest, max_length: 2, pooling: max}
+  - {numeric: [x, z], scale: log, buckets: [], fill: 0}
+  - {cross: [a, b], hash_buckets: 5}
+"""
+
+
+def relu(x):
+    return np.maximum(x, 0)
+
+
+def dense(layer, x):
+    return x @ layer.kernel.numpy() + (layer.bias.numpy() if layer.use_bias else 0)
+
+
+def mlp(model, x):
+    for layer in model.mlp.hidden:
+        x = relu(dense(layer.dense, x))
+    return x
+
+
+def score(model, x):
+    return dense(model.score.dense, x)[:, 0]
+
+
+def pairs(v):
+    return sum((v[:, i] * v[:, j]).sum(1) for i, j in itertools.combinations(range(v.shape[1]), 2))
+
+
+def deep_crossing(model, v, x, linear):
+    for unit in model.units:
+        x = relu(x + relu(dense(unit.restore, relu(dense(unit.inner.dense, x)))))
+    return score(model, x)
+
+
+def dcn_v2(model, v, x0, linear):
+    x = x0
+    for cross in model.crosses:
+        x = x0 * dense(cross.dense, x) + x
+    return score(model, np.hstack([x, mlp(model, x0)]))
+
+
+FORMULAS = {
+    "lr": lambda model, v, x, linear: linear,
+    "fm": lambda model, v, x, linear: linear + pairs(v),
+    "deepfm": lambda model, v, x, linear: linear + pairs(v) + score(model, mlp(model, x)),
+    "wide_deep": lambda model, v, x, linear: linear + score(model, mlp(model, x)),
+    "deep_crossing": deep_crossing,
+    "dcn_v2": dcn_v2,
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers"),
+    [
+        *((name, "plain") for name in MODELS),
+        *(("deepfm", use) for use in ("embedded", "linear", "none")),
+    ],
+)
+def test_a_model_computes_its_formula(name, numbers):
+    random = np.random.default_rng(0)
+    settings = {"model": name, "dimension": 3, "hidden": [5, 4], "numbers": numbers, "dropout": 0.5}
+    network = Network(
+        Layout(logs.schema_of(SCHEMA), DataSettings()), 40, Config.resolve(settings, "")
+    )
+    network.allocate()
+    for variable in [*network.tables.values(), *network.trainable]:
+        variable.assign(random.normal(0, 0.5, variable.shape))
+    ids, x = random.integers(0, 40, (7, 9)), random.normal(size=(7, 2)).astype(np.float32)
+    weights = random.uniform(0.5, 2, (7, 3, 2)).astype(np.float32)
+    weights[:3, :, 1] = 0
+
+    def pooled(table, width):
+        rows = (
+            network.tables[table].numpy()[ids]
+            if table in network.tables
+            else np.zeros((7, 9, width))
+        )
+        items = rows[:, 2:8].reshape(7, 3, 2, width) * weights[..., None]
+        mean = items[:, 1].sum(1) / weights[:, 1].sum(1, keepdims=True)
+        largest = np.where(weights[:, 2, :, None] > 0, items[:, 2], -np.inf).max(1)
+        return np.stack([rows[:, 0], rows[:, 1], items[:, 0].sum(1), mean, largest, rows[:, 8]], 1)
+
+    features, v = network.dense.features, pooled("embeddings", 3)[:, :-1]  # The cross is wide only.
+    linear = pooled("wide", 1).sum((1, 2))
+    if name not in ("deep_crossing", "dcn_v2") and numbers != "none":
+        linear += x @ features.number_weights.numpy()
+    if numbers == "embedded":
+        v = np.hstack([v, x[:, :, None] * features.number_vectors.numpy()])
+    stacked = np.hstack([v.reshape(7, -1), x[:, : 2 * (numbers == "plain")]])
+    expected = FORMULAS[name](network.dense.model, v, stacked, linear) + network.dense.bias.numpy()
+    batch = {"ids": tf.constant(ids), "numbers": x, "item_weights": weights.reshape(7, 6)}
+    assert network.logits(batch).numpy() == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.fixture(scope="module")
+def interaction(tmp_path_factory):
+    """Clicks that depend on two columns together, and on neither alone."""
+    folder, (a, b) = (
+        tmp_path_factory.mktemp("xor"),
+        np.random.default_rng(0).integers(0, 10, (2, 12_000)),
+    )
+    rows = {"y": (a + b) % 2, "a": a, "b": b}
+    parts = [
+        {name: values[part] for name, values in rows.items()}
+        for part in (slice(10_000), slice(10_000, None))
+    ]
+    logs.prepared(folder, "label: y\nfeatures: [categorical: [a, b]]", *parts)
+    return Data.open(str(folder / "data"))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_only_lr_fails_on_a_pure_interaction(interaction, name):
+    _, state = logs.fit(interaction, model=name)
+    auc = state.validations[-1]["auc"]
+    assert auc < 0.56 if name == "lr" else auc > 0.99
+
+
+@pytest.mark.parametrize("name", sorted(set(MODELS) - {"deepfm"}))
+def test_a_model_trains_and_exports_with_every_kind_of_feature(shop, tmp_path, name):
+    run = train(shop.data, tmp_path, model=name, hidden=[16, 8])
+    assert run.test["auc"] > 0.75
+    serve = tf.saved_model.load(str(tmp_path / run.export)).signatures["serving_default"]
+    scores = serve(**logs.shop_request(shop.frame[3600:]))["probability"]
+    weights = shop.frame["weight"][3600:].astype(float)
+    assert np.average(scores, weights=weights) == pytest.approx(
+        run.test["mean_prediction"], abs=1e-5
+    )
+
+
+def test_deep_and_wide_take_chosen_features(shop):
+    config = Config.resolve(
+        {"model": "wide_deep", "deep": ["item", "price"], "wide": "item x device"}, ""
+    )
+    manifest = Data.open(str(shop.data)).manifest
+    sides = Network(manifest.layout, manifest.table_rows, config).sides
+    assert [f.name for f in sides["embeddings"].fields] == [
+        "item",
+        "price:quantile_bucket",
+        "price:log_bucket",
+    ]
+    assert (sides["embeddings"].numbers, sides["wide"].numbers) == ((0, 1), ())
+    assert [f.name for f in sides["wide"].fields] == ["item x device"]

@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow.core.framework import types_pb2
+from tensorflow.python.framework import kernels
+
+from tests import logs
+from trainer.data import Data
+from trainer.models import MODELS
+from trainer.step import Tally
+from trainer.strategy import Team
+from trainer.train import build, configure
+
+
+def step_once(data, **settings):
+    team = Team.create("auto")
+    learner = build(data, configure(settings, data), team)
+    batches = data.training(64, 1, 0)
+    before = {name: variable.numpy() for name, variable in learner.variables.items()}
+    arguments = (
+        iter(batches),
+        tf.constant(1, tf.int64),
+        tf.constant(1.0),
+        Tally(tf.constant(0.0), tf.constant(0, tf.int64)),
+    )
+    learner.step(*arguments)
+    return learner, before, next(batches.as_numpy_iterator()), arguments
+
+
+@pytest.mark.parametrize("optimizer", ["adagrad", "adam", "ftrl"])
+def test_rows_that_a_batch_does_not_touch_stay_bit_identical(shop, optimizer):
+    settings = {"name": optimizer, "l2": 0.5}
+    learner, before, batch, _ = step_once(
+        Data.open(str(shop.data)), embedding_optimizer=settings, wide_optimizer=settings
+    )
+    for name, variable in learner.variables.items():
+        if name.startswith(("embeddings", "wide")):
+            changed = np.flatnonzero((variable.numpy() != before[name]).any(axis=1))
+            assert set() < set(changed) <= set(batch["ids"].ravel())
+
+
+def test_a_repeated_id_gets_one_update_from_its_summed_weighted_gradient(shop):
+    data = Data.open(str(shop.data))
+    learner, _, batch, _ = step_once(data, model="lr", wide="device", wide_optimizer={"rate": 0.5})
+    frame, slot = shop.frame[:3200], data.manifest.layout.fields[4].slot
+    weights = frame["weight"].astype(float)
+    base_rate = np.average(frame["clicked"].astype(float), weights=weights)
+    errors = (base_rate - batch["label"][:, 0]) * batch["weight"][:, 0] / weights.mean()
+    gradient = np.bincount(batch["ids"][:, slot], errors, data.manifest.table_rows)
+    expected = -0.5 * gradient / np.sqrt(1 + gradient**2)
+    assert learner.network.tables["wide"].numpy()[:, 0] == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_dense_part_compiles_once_under_xla_and_learns_the_same(shop):
+    data, settings = (
+        Data.open(str(shop.data)),
+        {"hidden": 8, "epochs": 2, "dropout": 0, "batch_norm": True},
+    )
+    compiled, state = logs.fit(data, xla=True, **settings)
+    assert compiled.dense_step.experimental_get_tracing_count() == 1
+    assert compiled.step.experimental_get_tracing_count() == 1
+    assert state.best_logloss == pytest.approx(logs.fit(data, **settings)[1].best_logloss, abs=1e-3)
+
+
+def test_mixed_precision_trains_with_float32_weights(shop):
+    learner, state = logs.fit(Data.open(str(shop.data)), mixed_precision=True, hidden=16)
+    assert learner.network.dense.model.score.dense.compute_dtype == "bfloat16"
+    assert {v.dtype for v in learner.variables.values() if v.dtype.is_floating} == {tf.float32}
+    assert state.validations[-1]["auc"] > 0.75
+
+
+def has_gpu_kernel(node):
+    def allows(constraint):
+        value = node.attr[constraint.name]
+        used = value.list.type or [value.type]
+        return (
+            (value.type == types_pb2.DT_INVALID
+            and not value.list.type)
+            or set(used) <= set(constraint.allowed_values.list.type)
+        )
+
+    found = kernels.get_registered_kernels_for_op(node.op).kernel
+    return any(
+        one.device_type in ("GPU", "DEFAULT") and all(map(allows, one.constraint)) for one in found
+    )
+
+
+@pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="this TensorFlow has no GPU kernels")
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *({"model": name} for name in MODELS),
+        {"embedding_optimizer": "adam", "dense_optimizer": "adagrad", "numbers": "embedded"},
+        {"dense_optimizer": "ftrl", "mixed_precision": True, "batch_norm": True},
+    ],
+    ids=str,
+)
+def test_every_op_of_the_step_has_a_gpu_kernel(shop, settings):
+    learner, _, _, arguments = step_once(Data.open(str(shop.data)), **settings)
+    graph = learner.step.get_concrete_function(*arguments).graph.as_graph_def()
+    nodes = [
+        *graph.node,
+        *(node for function in graph.library.function for node in function.node_def),
+    ]
+    assert len(nodes) > 50
+    lacking = {
+        (node.op, types_pb2.DataType.Name(node.attr["T"].type))
+        for node in nodes
+        if not has_gpu_kernel(node)
+    }
+    assert {one for one in lacking if one[0] != "Placeholder"} == set()
