@@ -47,7 +47,10 @@ def step_rate(data: Data, team: Team, table_rows: int | None = None, **settings:
     rows = data.training(config.batch_size // team.strategy.num_replicas_in_sync, 10**6, 0)
     if table_rows:
         rows = rows.map(lambda batch: batch | {"ids": batch["ids"] * 7919 % table_rows}).prefetch(8)
-    batches, updates = iter(team.strategy.distribute_datasets_from_function(lambda _: rows)), itertools.count(1)
+    batches, updates = (
+        iter(team.strategy.distribute_datasets_from_function(lambda _: rows)),
+        itertools.count(1),
+    )
 
     def ten_steps() -> float:
         tally = Tally(tf.constant(0.0), tf.constant(0, tf.int64))
@@ -66,7 +69,8 @@ def training(folder: str) -> None:
     print(f"| tf.data alone | {2000 * 4096 / (time.perf_counter() - started):,.0f} rows/s |")
     for model in MODELS:
         print(f"| Steps of `{model}` | {step_rate(data, team, model=model):,.0f} rows/s |")
-    print(f"| Steps of `deepfm`, mixed precision | {step_rate(data, team, mixed_precision=True):,.0f} rows/s |")
+    mixed = step_rate(data, team, mixed_precision=True)
+    print(f"| Steps of `deepfm`, mixed precision | {mixed:,.0f} rows/s |")
     small, large = (step_rate(data, team, rows) for rows in (100_000, 10_000_000))
     print(f"| Step time, a 10M-row table against a 100k-row one | {small / large:.2f}x |")
 
@@ -80,8 +84,10 @@ def serving(run: str, archive: str) -> None:
         rows = pd.read_csv(text, sep="\t", names=schema.columns[1:], dtype=tokens, nrows=200_000)
     context = rows.iloc[0, :26].to_dict()
     candidates = rows.iloc[:100, 26:].to_dict("list")
-    print(f"| `rank`, 100 candidates, median | {1e3 * seconds_each(lambda: predictor.rank(context, candidates)):.1f} ms |")
-    print(f"| `predict`, a DataFrame | {len(rows) / seconds_each(lambda: predictor.predict(rows), 1):,.0f} rows/s |")
+    ranking = seconds_each(lambda: predictor.rank(context, candidates))
+    print(f"| `rank`, 100 candidates, median | {1e3 * ranking:.1f} ms |")
+    predicting = seconds_each(lambda: predictor.predict(rows), 1)
+    print(f"| `predict`, a DataFrame | {len(rows) / predicting:,.0f} rows/s |")
 
 
 if __name__ == "__main__":

@@ -52,6 +52,8 @@ def write_all(folder: Path, rows: int) -> None:
     _save(folder, "urls", urls | {"y": np.arange(few) % 2}, schema)
 
     for name, count in ("wide", 150), ("narrow", 20):
-        cells = {f"{kind}{at}": random.integers(0, 50, 1000) for kind in "cn" for at in range(count)}
+        cells = {
+            f"{kind}{at}": random.integers(0, 50, 1000) for kind in "cn" for at in range(count)
+        }
         schema = f"label: y\nfeatures: [categorical: c0..{count - 1}, numeric: n0..{count - 1}]"
         _save(folder, name, cells | {"y": np.arange(1000) % 2}, schema)

@@ -21,7 +21,9 @@ class Measured(NamedTuple):
         return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"
 
 
-def measure(*arguments: object, python: str = sys.executable, scratch: Path | None = None) -> Measured:
+def measure(
+    *arguments: object, python: str = sys.executable, scratch: Path | None = None
+) -> Measured:
     """Runs Python with the arguments. `scratch` is a prepared folder whose scratch is sized."""
     memory = disk = 0
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:

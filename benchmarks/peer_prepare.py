@@ -19,7 +19,9 @@ def with_polars(archive: str, folder: str) -> None:
 
     subprocess.run(["tar", "-xzf", archive, "-C", folder, "train.txt"], check=True)
     types = dict.fromkeys(NAMES, pl.Float32) | dict.fromkeys(TOKENS, pl.String)
-    text = pl.scan_csv(f"{folder}/train.txt", has_header=False, separator="\t", quote_char=None, schema=types)
+    text = pl.scan_csv(
+        f"{folder}/train.txt", has_header=False, separator="\t", quote_char=None, schema=types
+    )
     filled = text.with_columns(pl.col(TOKENS).fill_null("-1"))
     filled.sink_parquet(f"{folder}/parsed.parquet", compression="uncompressed")
     parsed = pl.scan_parquet(f"{folder}/parsed.parquet")
@@ -51,7 +53,9 @@ def with_tft(text_file: str, folder: str) -> None:
 
     def preprocess(sparse: dict[str, Any]) -> dict[str, Any]:
         row = {
-            name: tft.sparse_tensor_to_dense_with_shape(cells, [None, 1], "-1" if name in TOKENS else 0.0)
+            name: tft.sparse_tensor_to_dense_with_shape(
+                cells, [None, 1], "-1" if name in TOKENS else 0.0
+            )
             for name, cells in sparse.items()
         }
         for name in COUNTS:
@@ -63,7 +67,9 @@ def with_tft(text_file: str, folder: str) -> None:
         return row
 
     types = dict.fromkeys(NAMES, tf.float32) | dict.fromkeys(TOKENS, tf.string)
-    metadata = tft.DatasetMetadata.from_feature_spec({n: tf.io.VarLenFeature(t) for n, t in types.items()})
+    metadata = tft.DatasetMetadata.from_feature_spec(
+        {n: tf.io.VarLenFeature(t) for n, t in types.items()}
+    )
     source = CsvTFXIO(text_file, NAMES, ["benchmark"], delimiter="\t", schema=metadata.schema)
     flags = [f"--direct_num_workers={os.cpu_count()}", "--direct_running_mode=multi_processing"]
     with beam.Pipeline(FnApiRunner(), argv=flags) as job, tft_beam.Context(f"{folder}/temp"):

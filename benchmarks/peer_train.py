@@ -50,7 +50,13 @@ def fuxictr(rows: pd.DataFrame) -> dict[str, float]:
 
     class DeepFM(BaseModel):
         def __init__(self) -> None:
-            super().__init__(features, model_root=folder.name, embedding_regularizer=1e-5, metrics=["AUC"], verbose=0)
+            super().__init__(
+                features,
+                model_root=folder.name,
+                embedding_regularizer=1e-5,
+                metrics=["AUC"],
+                verbose=0,
+            )
             self.embeddings = FeatureEmbedding(features, 16)
             self.pairs = FactorizationMachine(features)
             self.deep = MLP_Block(16 * len(sizes), [400, 400, 400], dropout_rates=0.2, output_dim=1)
@@ -60,7 +66,9 @@ def fuxictr(rows: pd.DataFrame) -> dict[str, float]:
         def forward(self, batch: Any) -> dict[str, Any]:
             ids = self.get_inputs(batch)
             embedded = self.embeddings(ids)
-            return {"y_pred": (self.pairs(ids, embedded) + self.deep(embedded.flatten(1))).sigmoid()}
+            return {
+                "y_pred": (self.pairs(ids, embedded) + self.deep(embedded.flatten(1))).sigmoid()
+            }
 
     def batched(part: pd.DataFrame) -> list[dict[str, Any]]:
         columns = [torch.tensor(part[name].to_numpy()).split(4096) for name in NAMES]
@@ -88,14 +96,20 @@ def tutorial(rows: pd.DataFrame) -> dict[str, float]:
 
     def looked_up(width: int, penalty: float) -> Any:
         options = {"embeddings_regularizer": keras.regularizers.L2(penalty)}
-        return tf.concat([keras.layers.Embedding(sizes[n], width, **options)(inputs[n]) for n in TOKENS], 1)
+        return tf.concat(
+            [keras.layers.Embedding(sizes[n], width, **options)(inputs[n]) for n in TOKENS], 1
+        )
 
     vectors, numbers = looked_up(8, 0.7), tf.concat([inputs[name] for name in COUNTS], 1)
     deep = keras.layers.Flatten()(vectors)
     for dropout in 0.5, 0.3, 0.1:
         deep = keras.layers.Dropout(dropout)(keras.layers.Dense(256, activation="relu")(deep))
     pairs = tf.square(tf.reduce_sum(vectors, 1)) - tf.reduce_sum(tf.square(vectors), 1)
-    terms = [looked_up(1, 0.5)[..., 0], pairs / 2, *(keras.layers.Dense(1)(x) for x in (numbers, deep))]
+    terms = [
+        looked_up(1, 0.5)[..., 0],
+        pairs / 2,
+        *(keras.layers.Dense(1)(x) for x in (numbers, deep)),
+    ]
     model = keras.Model(inputs, tf.sigmoid(tf.reduce_sum(tf.concat(terms, 1), 1)))
     model.compile("adam", "binary_crossentropy")
     part = rows[: 256 * TUTORIAL_STEPS]

@@ -42,11 +42,15 @@ class Bench:
 
     def prepare(self, source: Path, name: str = "data", *flags: object) -> Measured:
         output = self.fresh(name)
-        return measure("-m", "pipeline.run", "--input", source, "--output", output, *flags, scratch=output)
+        return measure(
+            "-m", "pipeline.run", "--input", source, "--output", output, *flags, scratch=output
+        )
 
     def train(self, data: str, *flags: object) -> tuple[Measured, Run]:
         output = self.fresh("run")
-        whole = measure("-m", "trainer.run", "--data", self.folder / data, "--output", output, *flags)
+        whole = measure(
+            "-m", "trainer.run", "--data", self.folder / data, "--output", output, *flags
+        )
         return whole, Run.load(str(output))
 
     def peer_training(self, name: str, rows: int, python: str) -> dict[str, float]:
@@ -61,7 +65,9 @@ class Bench:
 
 def full_size(bench: Bench) -> Rows:
     archive = bench.archive(FULL)
-    polars = measure("-m", "benchmarks.peer_prepare", "polars", archive, bench.fresh("peer"), python=bench.peers)
+    polars = measure(
+        "-m", "benchmarks.peer_prepare", "polars", archive, bench.fresh("peer"), python=bench.peers
+    )
     bench.fresh("peer")
     yield "Polars prepares the full-size archive", str(polars)
     ours = bench.prepare(archive)
@@ -70,7 +76,19 @@ def full_size(bench: Bench) -> Rows:
     whole, run = bench.train("data")
     yield "Trains, evaluates and exports DeepFM", f"{whole}, {run.rows_per_second:,.0f} rows/s"
     yield "From the archive to the export", f"{(ours.seconds + whole.seconds) / 60:.1f} min"
-    yield "Evaluates 4.6M rows", str(measure("-m", "trainer.evaluate", "--run", bench.folder / "run", "--data", bench.folder / "data"))
+    yield (
+        "Evaluates 4.6M rows",
+        str(
+            measure(
+                "-m",
+                "trainer.evaluate",
+                "--run",
+                bench.folder / "run",
+                "--data",
+                bench.folder / "data",
+            )
+        ),
+    )
 
 
 def growth(bench: Bench) -> Rows:
@@ -79,7 +97,10 @@ def growth(bench: Bench) -> Rows:
     whole, run = bench.train("data")
     yield "Trains on the 4M", f"{whole}, {run.rows_per_second:,.0f} rows/s"
     flags = "--run", bench.folder / "run", "--output", bench.folder / "scores.csv", "--overwrite"
-    few, many = (measure("-m", "pipeline.score", "--input", bench.text(rows), *flags) for rows in (1_000_000, 4_000_000))
+    few, many = (
+        measure("-m", "pipeline.score", "--input", bench.text(rows), *flags)
+        for rows in (1_000_000, 4_000_000)
+    )
     rate = f"{3e6 / (many.seconds - few.seconds):,.0f} rows/s, start-up aside"
     yield "Scores 1M rows; 4M rows", f"{few}; {many}: {rate}"
     yield from bench.inside(bench.folder / "data")
@@ -87,22 +108,37 @@ def growth(bench: Bench) -> Rows:
 
 
 def textbook(bench: Bench) -> Rows:
-    peer = [measure("-m", "benchmarks.peer_prepare", "tft", bench.text(rows), bench.fresh("peer")) for rows in (10_000, 310_000)]
+    peer = [
+        measure("-m", "benchmarks.peer_prepare", "tft", bench.text(rows), bench.fresh("peer"))
+        for rows in (10_000, 310_000)
+    ]
     ours = [bench.prepare(bench.archive(rows)) for rows in (1_000_000, 4_000_000)]
-    theirs, rate = 3e5 / (peer[1].seconds - peer[0].seconds), 3e6 / (ours[1].seconds - ours[0].seconds)
+    theirs, rate = (
+        3e5 / (peer[1].seconds - peer[0].seconds),
+        3e6 / (ours[1].seconds - ours[0].seconds),
+    )
     yield "Textbook tf.Transform, start-up aside", f"{theirs:,.0f} rows/s"
     yield "beamctr, start-up aside", f"{rate:,.0f} rows/s: {rate / theirs:.0f}x"
 
 
 def training(bench: Bench) -> Rows:
     peer = bench.peer_training("fuxictr", 2_000_000, bench.peers)
-    yield "FuxiCTR on 2M rows", f"AUC {peer['auc']:.4f} in {peer['seconds']:.0f} s, {peer['rate']:,.0f} rows/s"
+    yield (
+        "FuxiCTR on 2M rows",
+        f"AUC {peer['auc']:.4f} in {peer['seconds']:.0f} s, {peer['rate']:,.0f} rows/s",
+    )
     bench.prepare(bench.archive(2_000_000))
     _, run = bench.train("data")
     auc, share = run.test and run.test["auc"], run.train_seconds / peer["seconds"]
-    yield "Default DeepFM on them", f"AUC {auc:.4f} in {run.train_seconds:.1f} s: {share:.3f} of the time"
+    yield (
+        "Default DeepFM on them",
+        f"AUC {auc:.4f} in {run.train_seconds:.1f} s: {share:.3f} of the time",
+    )
     _, run = bench.train("data", "--batch_size", 4096, "--set", "hidden=400,400,400", "dropout=0.2")
-    yield "DeepFM in FuxiCTR's shape", f"{run.rows_per_second:,.0f} rows/s: {run.rows_per_second / peer['rate']:.2f}x"
+    yield (
+        "DeepFM in FuxiCTR's shape",
+        f"{run.rows_per_second:,.0f} rows/s: {run.rows_per_second / peer['rate']:.2f}x",
+    )
 
 
 def classic(bench: Bench) -> Rows:
@@ -110,7 +146,10 @@ def classic(bench: Bench) -> Rows:
     yield "The tutorial DeepFM on 1M rows", f"{peer['rate']:,.0f} rows/s"
     bench.prepare(bench.archive(1_000_000), "data", "--config", "deepfm_classic")
     _, run = bench.train("data", "--config", "deepfm_classic", "--epochs", 1)
-    yield "`deepfm_classic` on them", f"{run.rows_per_second:,.0f} rows/s: {run.rows_per_second / peer['rate']:.1f}x"
+    yield (
+        "`deepfm_classic` on them",
+        f"{run.rows_per_second:,.0f} rows/s: {run.rows_per_second / peer['rate']:.1f}x",
+    )
 
 
 def breadth(bench: Bench) -> Rows:
@@ -122,7 +161,9 @@ def breadth(bench: Bench) -> Rows:
     yield "1,000 rows of 40 columns; of 300", f"{start}; {wide}"
 
     def rated(whole: Measured, cells: float) -> str:
-        return f"{whole}: {cells / 1e6 / (whole.seconds - start.seconds):.1f}M cells/s, start-up aside"
+        return (
+            f"{whole}: {cells / 1e6 / (whole.seconds - start.seconds):.1f}M cells/s, start-up aside"
+        )
 
     yield "4M Criteo rows, plain text", rated(bench.prepare(bench.text(rows)), 40 * rows)
     for name in "shop.csv", "shop.parquet":
@@ -136,14 +177,20 @@ def breadth(bench: Bench) -> Rows:
         for number in range(1000):
             (many / f"part_{number}").write_bytes(b"".join(itertools.islice(lines, 1000)))
     yield "1M Criteo rows in 1,000 files", str(bench.prepare(many))
-    yield "1M Criteo rows as `example` records", str(bench.prepare(bench.text(1_000_000), "data", "--records", "example"))
-    commands = "pipeline.run pipeline.score pipeline.sample trainer.run trainer.evaluate schemas.infer"
+    yield (
+        "1M Criteo rows as `example` records",
+        str(bench.prepare(bench.text(1_000_000), "data", "--records", "example")),
+    )
+    commands = (
+        "pipeline.run pipeline.score pipeline.sample trainer.run trainer.evaluate schemas.infer"
+    )
     slowest = max(measure("-m", command, "--help").seconds for command in commands.split())
     yield "The slowest `--help`", f"{slowest:.2f} s"
 
 
 SECTIONS: dict[str, Callable[[Bench], Rows]] = {
-    section.__name__: section for section in (full_size, growth, textbook, training, classic, breadth)
+    section.__name__: section
+    for section in (full_size, growth, textbook, training, classic, breadth)
 }
 
 

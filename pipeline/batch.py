@@ -1,6 +1,6 @@
 """Lays typed rows out as the inputs of the transform graph."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pipeline.tokens import whole
 from schemas.features import Numeric, Timestamp, TokenList
-from schemas.layout import Layout
+from schemas.layout import Field, Layout
 
 TILE_ROWS = 2048
 
@@ -37,40 +37,40 @@ def raw_numbers(columns: Any, layout: Layout) -> Iterator[NDArray[np.float32]]:
         yield from floats(columns[f"number/{name}"]).T
 
 
-class GraphInputs:
-    """The inputs that `schemas.transform` describes, from a typed table or a dict of columns."""
+def row_inputs(columns: Any, rows: int, layout: Layout, lookup: Callable[[Any], Any]) -> Arrays:
+    """The inputs of `Transform.encode`, from a typed table or a dict of columns.
 
-    def __init__(self, columns: Any, rows: int, layout: Layout) -> None:
-        schema, fields = layout.schema, layout.token_fields
-        encoded = [token_column(columns[f"token/{field.name}"]) for field in fields]
-        self._dictionaries = [text for text, _ in encoded]
-        self._sizes = np.array([len(text) for text in self._dictionaries], np.int32)
-        starts = np.cumsum(self._sizes, dtype=np.int32) - self._sizes
-        weights = [
-            floats(columns[f"items/{name}"])
-            if listed.weights
-            else np.broadcast_to(np.float32(1), (rows, listed.max_length))
-            for name, listed in schema.of_kind(TokenList)
-        ]
-        numbers = [floats(columns[f"number/{name}"]) for name, _ in schema.of_kind(Numeric)]
-        seconds = [floats(columns[f"seconds/{name}"]) for name, _ in schema.of_kind(Timestamp)]
-        self._matrices = {
-            "cells": _side_by_side([indices for _, indices in encoded], rows, np.int32),
-            "item_weights": _side_by_side(weights, rows, np.float32),
-            "numbers": _side_by_side(numbers, rows, np.float32),
-            "seconds": _side_by_side(seconds, rows, np.float64),
-        }
-        self._matrices["cells"] += np.repeat(starts, [field.width for field in fields])
+    `lookup` is `Transform.lookup`, and gets each column's distinct tokens once.
+    """
+    schema, fields = layout.schema, layout.token_fields
+    encoded = [token_column(columns[f"token/{field.name}"]) for field in fields]
+    sizes = [len(text) for text, _ in encoded]
+    text = pa.concat_arrays([pa.array([], pa.string()), *(text for text, _ in encoded)])
+    sources = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    found = lookup({"tokens": text.view("binary").to_numpy(False), "token_columns": sources})
+    starts = np.cumsum([0, *sizes])
 
-    def tokens(self) -> Arrays:
-        """Every column's distinct tokens, to be looked up once."""
-        text = pa.concat_arrays([pa.array([], pa.string()), *self._dictionaries])
-        columns = np.repeat(np.arange(len(self._sizes), dtype=np.int32), self._sizes)
-        return {"tokens": text.view("binary").to_numpy(False), "token_columns": columns}
+    def gathered(name: str, chosen: list[Field]) -> list[NDArray[Any]]:
+        values = np.asarray(found[name])
+        return [values[starts[f.source] :].take(encoded[f.source][1]) for f in chosen]
 
-    def rows(self, chosen: NDArray[np.intp]) -> Arrays:
-        """The cells of the chosen rows. A few thousand at a time stay in the processor's cache."""
-        return {name: matrix.take(chosen, axis=0) for name, matrix in self._matrices.items()}
+    weights = [
+        floats(columns[f"items/{name}"])
+        if listed.weights
+        else np.broadcast_to(np.float32(1), (rows, listed.max_length))
+        for name, listed in schema.of_kind(TokenList)
+    ]
+    numbers = [floats(columns[f"number/{name}"]) for name, _ in schema.of_kind(Numeric)]
+    seconds = [floats(columns[f"seconds/{name}"]) for name, _ in schema.of_kind(Timestamp)]
+    return {
+        "token_ids": _side_by_side(gathered("token_ids", fields), rows, np.int32),
+        "token_hashes": _side_by_side(
+            gathered("token_hashes", layout.crossed_tokens), rows, np.int32
+        ),
+        "item_weights": _side_by_side(weights, rows, np.float32),
+        "numbers": _side_by_side(numbers, rows, np.float32),
+        "seconds": _side_by_side(seconds, rows, np.float64),
+    }
 
 
 def _side_by_side(blocks: list[NDArray[Any]], rows: int, dtype: type) -> NDArray[Any]:

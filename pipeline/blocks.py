@@ -164,10 +164,7 @@ def _read_head(stream: IO[bytes], name: str) -> tuple[bytes, int]:
     """The start of a text, and how much of that is whole lines."""
     head = b""
     while True:
-        try:
-            more = stream.read(max(HEAD_BYTES, len(head)))
-        except UnicodeError as error:
-            raise UserError(f"{name} is not in the schema's encoding: {error}") from None
+        more = stream.read(max(HEAD_BYTES, len(head)))
         head += more
         newline = dialect.newline_of(head)
         end = head.rfind(newline) + 1

@@ -15,11 +15,10 @@ from numpy.typing import NDArray
 from pipeline import numerals, times, tokens
 from schemas.errors import UserError
 from schemas.features import Categorical, Numeric, Timestamp, TokenList
-from schemas.schema import Schema
+from schemas.schema import NO, YES, Schema
 
 NOT_A_NUMBER = "is not a finite number within the range of float32"
 NOT_A_TIME = "is not a time that reads in only one way; give its `format` in the schema"
-YES, NO = ("1", "true", "yes", "t", "y"), ("0", "false", "no", "f", "n")
 
 
 class Fault(NamedTuple):
@@ -68,7 +67,7 @@ class Cells:
     """The typed `columns` of one raw table, and its `faults`."""
 
     def __init__(self, raw: Any, purpose: Purpose, decimal: str | None = None) -> None:
-        self._raw, self._decimal = raw, decimal
+        self._raw, self._decimal = raw, decimal or purpose.schema.decimal
         self._schema = schema = purpose.schema
         self.columns: dict[str, Any] = {}
         self.faults: list[Fault] = []

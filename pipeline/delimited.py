@@ -47,8 +47,11 @@ def parse(
     return table.rename_columns(list(names.values()))
 
 
-def parse_carefully(text: lines.Text, dialect: Dialect) -> Records:
-    """Every wanted column as bytes, with each record's place. Repeated headers are dropped."""
+def parse_carefully(text: lines.Text, dialect: Dialect, keep_empty: bool) -> Records:
+    """Every wanted column as bytes, with each record's place.
+
+    Blank lines and repeated headers are dropped, as are rows of empty cells unless `keep_empty`.
+    """
     data = np.frombuffer(text.data, np.uint8)
     quotes = lines.Quotes(text.data, dialect)
     newlines = lines.find(text.data, ord(dialect.newline))
@@ -60,11 +63,12 @@ def parse_carefully(text: lines.Text, dialect: Dialect) -> Records:
     is_content = np.ones(256, bool)
     is_content[list(b' \t\r\n\x1a"' + dialect.separator.encode())] = False
     is_row = np.logical_or.reduceat(is_content[data], starts)
+    is_row |= keep_empty & (widths == dialect.width) & (widths > 1)
     at = -1
     while dialect.header and (at := text.data.find(dialect.header, at + 1)) >= 0:
         record = np.searchsorted(ends, at, "right")
         found = text.data[starts[record] : ends[record]].removeprefix(b"\xef\xbb\xbf")
-        is_row[record] &= found.strip() != dialect.header
+        is_row[record] &= found.strip(b"\r\n") != dialect.header
     # A carriage return in mid-line would be a line end to Arrow, and shift every later row.
     returns = quotes.outside(lines.find(text.data, 13 if dialect.newline == b"\n" else 10))
     broken = returns[~np.isin(data[np.minimum(returns + 1, len(data) - 1)], (10, 13))]

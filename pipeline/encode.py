@@ -97,16 +97,17 @@ class _Encoder:
 
     def __init__(self, table: pa.Table, transform: Transform, layout: Layout) -> None:
         self._transform, self._layout = transform, layout
-        self._inputs, self._roles = batch.GraphInputs(table, len(table), layout), _roles(table)
-        self._looked_up = transform.lookup(as_tensors(self._inputs.tokens()))
+        self._roles = _roles(table)
+        self._inputs = batch.row_inputs(
+            table, len(table), layout, lambda tokens: transform.lookup(as_tensors(tokens))
+        )
 
     def encode(self, rows: Rows) -> tuple[Tensors, rates.Tallies]:
-        cells = self._inputs.rows(rows)
-        encoded = self._transform.encode(self._looked_up | as_tensors(cells))
+        inputs = {name: values.take(rows, axis=0) for name, values in self._inputs.items()}
+        encoded = self._transform.encode(as_tensors(inputs))
         tensors = {name: np.asarray(tensor) for name, tensor in encoded.items()}
-        tensors["ids"] = tensors["ids"].astype(np.int32)
         tensors |= {name: values.take(rows, axis=0) for name, values in self._roles.items()}
-        tally = rates.tally(tensors["ids"], cells, self._layout)
+        tally = rates.tally(inputs, self._layout)
         return {name: tensors[name] for name in self._layout.tensors}, tally
 
     def totals(self, rows: Rows) -> list[float]:

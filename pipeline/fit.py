@@ -21,11 +21,10 @@ from pipeline.scratch import Scratch
 from schemas import storage
 from schemas.errors import UserError
 from schemas.layout import MAX_TABLE_ROWS, Layout
-from schemas.manifest import ORIGINS, TRANSFORM, Manifest
+from schemas.manifest import METADATA, ORIGINS, TRANSFORM, Manifest
 from schemas.records import feature_spec
 from schemas.transform import STATISTICS, TOKENS, VOCABULARY, Transform, load_saved_model, row_specs
 
-METADATA = tft.TFTransformOutput.TRANSFORMED_METADATA_DIR
 VOCABULARY_FILE = f"{TRANSFORM}/assets/{VOCABULARY}"
 GIVEN = "given"
 
@@ -87,10 +86,10 @@ def extend(counting: Counting, engine: Engine, earlier: str, draft: str) -> None
     transform, candidates = Transform(earlier, layout), []
     for table in counting.frequent_tokens():
         spaces, text = np.asarray(table["space"]), np.asarray(table["token"])
-        found = transform.keys({"tokens": text, "token_columns": _columns_of(spaces, layout)})
-        ids = found["token_ids"].numpy()
+        tokens = {"tokens": text, "token_columns": _columns_of(spaces, layout)}
+        ids = transform.lookup(tokens)["token_ids"].numpy()
         counts = np.where(ids < layout.reserved, table["count"], 0)
-        new = vocabulary.counted_keys(found["token_keys"].numpy(), spaces, counts)
+        new = vocabulary.counted_keys(transform.keys(tokens).numpy(), spaces, counts)
         candidates.append(new.append_column("origin", pa.array(ids[counts > 0])))
     room = [
         space.max_size and space.max_size - manifest.vocabulary_sizes[space.name]

@@ -26,14 +26,13 @@ class Preprocessing:
     batches: int  # Of statistics, all of which must reach the analyzers.
 
     def __call__(self, inputs: Tensors) -> Tensors:
-        cells, hashes = inputs["cells"], inputs["token_hashes"]
         scaled, buckets = number_graph.encode(inputs, self.layout)
-        others = tf.cast(tf.concat([buckets, self._times(inputs["seconds"])], axis=1), tf.int64)
-        ids = tf.concat([tf.gather(inputs["token_ids"], cells), others], axis=1)
-        if crosses := [self._cross(f, hashes, cells, ids) for f in self.layout.of_kind("cross")]:
+        ids = tf.cast(tf.concat([buckets, self._times(inputs["seconds"])], axis=1), tf.int64)
+        hashes = tf.cast(inputs["token_hashes"], tf.int64)
+        if crosses := [self._cross(field, hashes, ids) for field in self.layout.of_kind("cross")]:
             ids = tf.concat([ids, tf.stack(crosses, axis=1)], axis=1)
-        weights = self._item_weights(inputs["item_weights"], ids)
-        return self._tokens(inputs) | {"ids": ids, "numbers": scaled, "item_weights": weights}
+        weights = self._item_weights(inputs["item_weights"], inputs["token_ids"])
+        return self._tokens(inputs) | {"other_ids": ids, "numbers": scaled, "item_weights": weights}
 
     def _tokens(self, inputs: Tensors) -> Tensors:
         layout, tokens = self.layout, inputs["tokens"]
@@ -71,14 +70,12 @@ class Preprocessing:
         part = tf.cast(tf.where(is_hour, hour, weekday), tf.int32)
         return tf.constant([f.start for f in fields], tf.int32) + tf.where(present, 1 + part, 0)
 
-    def _cross(
-        self, cross: Field, hashes: tf.Tensor, cells: tf.Tensor, ids: tf.Tensor
-    ) -> tf.Tensor:
+    def _cross(self, cross: Field, hashes: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
         """Tokens enter by their hash, so rare ones stay apart and --extend changes no cross."""
         mixed = tf.constant(0, tf.int64)
+        tokens, others = [f.slot for f in self.layout.crossed_tokens], self.layout.token_slots
         for slot in cross.crossed:
-            is_token = slot < self.layout.token_slots
-            key = tf.gather(hashes, cells[:, slot]) if is_token else ids[:, slot]
+            key = hashes[:, tokens.index(slot)] if slot in tokens else ids[:, slot - others]
             mixed = (mixed + key) * CROSS_FACTOR % PRIME
         return cross.start + 1 + mixed % cross.buckets
 
@@ -87,8 +84,8 @@ class Preprocessing:
         slots = [
             (field, item) for field in self.layout.of_kind("list") for item in range(field.width)
         ]
-        listed = ids[:, self.layout.token_slots - len(slots) : self.layout.token_slots]
-        empty = tf.equal(listed, tf.constant([field.start for field, _ in slots], tf.int64))
+        listed = ids[:, self.layout.token_slots - len(slots) :]
+        empty = tf.equal(listed, tf.constant([field.start for field, _ in slots], tf.int32))
         return tf.where(empty, tf.constant([float(item == 0) for _, item in slots]), weights)
 
 

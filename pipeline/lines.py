@@ -96,6 +96,8 @@ def cut(
         lengths = np.diff(bounds)
         unreadable = lengths > MAX_LINE_BYTES
         unreadable[-1] |= ended and lengths[-1] > 0
+        if len(ends) < len(newlines):
+            unreadable[:-1] |= _swallows_rows(text, newlines, bounds[:-1], dialect)
         if unreadable.any():
             raise _unreadable(text, int(bounds[unreadable.argmax()]), name, line, dialect)
         if len(ends):
@@ -107,13 +109,23 @@ def cut(
             text, line = rest, line + int(np.searchsorted(newlines, end))
 
 
+def _swallows_rows(
+    text: bytearray, newlines: Positions, bounds: Positions, dialect: Dialect
+) -> NDArray[np.bool_]:
+    """Whether each record is really several whole rows, between two stray quotes."""
+    separators = np.searchsorted(find(text, ord(dialect.separator)), newlines)
+    partial = np.append(0, np.cumsum(np.diff(separators, prepend=0) != dialect.width - 1))
+    firsts = np.searchsorted(newlines, bounds)
+    return (np.diff(firsts) > 1) & (np.diff(partial[firsts]) == 0) & (dialect.width > 1)
+
+
 def _unreadable(text: bytearray, start: int, name: str, line: int, dialect: Dialect) -> UserError:
     place = f"{name}, line {line + text.count(dialect.newline, 0, start)}"
     if text.find(dialect.newline, start, start + MAX_LINE_BYTES) < 0:
         return too_long(place)
     return UserError(
-        f"{place}: a quote opens here and is never closed; if quotes in this file are plain "
-        "characters, put `quoted: false` in the schema"
+        f"{place}: a quote opens here and does not close in this row; if quotes in this file "
+        "are plain characters, put `quoted: false` in the schema"
     )
 
 

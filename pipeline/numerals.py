@@ -13,8 +13,8 @@ from schemas.dialect import THOUSANDS_OR_DECIMAL
 
 NO_NUMBER = ["nan", "NaN", "NA", "N/A", "#N/A", "null", "NULL", "None", r"\N"]
 PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-GROUPED = r"^[+-]?\d{1,3}(,\d{3})+(\.\d*)?$"
-DECIMAL_COMMA = r"^[+-]?(\d*|\d{1,3}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?$"
+GROUPED = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
+DECIMAL_COMMA = r"^[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?$"
 
 
 def numbers(column: Any, missing: Sequence[str], decimal: str | None) -> NDArray[np.floating]:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipeline import batch, rates
+from pipeline import batch
 from pipeline.cells import Cells, Purpose
 from schemas import dialect, storage
 from schemas.errors import UserError
@@ -39,13 +39,11 @@ class Predictor:
         finished = Run.load(folder)
         self.layout = finished.data(folder).layout
         self._columns = self.layout.schema.input_columns
-        self._needed = {"ids", "numbers", "item_weights"} & set(self.layout.tensors)
         self._purpose = Purpose(self.layout.schema, training=False)
         self._model = load_saved_model(f"{folder}/{finished.export}")
         # A restored function takes longer to choose its one trace than to run a small batch.
         (self._lookup,) = self._model.transform.lookup.concrete_functions
-        (self._encode,) = self._model.transform.encode.concrete_functions
-        (self._logits,) = self._model.encoded_logits.concrete_functions
+        (self._logits,) = self._model.row_logits.concrete_functions
 
     def predict(self, rows: Any) -> Floats:
         """The probability of a click for each row. A dict of single values is one row."""
@@ -66,17 +64,15 @@ class Predictor:
         order = np.argsort(-probabilities, kind="stable")[:top_k]
         return Ranking(order, probabilities[order])
 
-    def score(self, columns: Any, rows: int, tallies: list[rates.Tallies] | None = None) -> Floats:
-        """The probabilities of typed rows. Their missing and OOV cells are added to `tallies`."""
-        inputs = batch.GraphInputs(columns, rows, self.layout)
-        looked_up = self._lookup(as_tensors(inputs.tokens()))
+    def inputs(self, columns: Any, rows: int) -> batch.Arrays:
+        """Typed columns with their tokens looked up, for `score`."""
+        return batch.row_inputs(columns, rows, self.layout, lambda t: self._lookup(as_tensors(t)))
+
+    def score(self, inputs: batch.Arrays) -> Floats:
         logits = [np.zeros(0, np.float32)]
-        for start in range(0, rows, BATCH_ROWS):
-            cells = inputs.rows(np.arange(start, min(start + BATCH_ROWS, rows)))
-            encoded = self._encode(looked_up | as_tensors(cells))
-            logits.append(self._logits({name: encoded[name] for name in self._needed}).numpy())
-            if tallies is not None:
-                tallies.append(rates.tally(np.asarray(encoded["ids"]), cells, self.layout))
+        for start in range(0, len(inputs["token_ids"]), BATCH_ROWS):
+            part = {name: values[start : start + BATCH_ROWS] for name, values in inputs.items()}
+            logits.append(self._logits(as_tensors(part)).numpy())
         return np.asarray(np.exp(-np.logaddexp(0, -np.concatenate(logits))))
 
     def _named(self, rows: Any) -> dict[str, Any]:
@@ -124,5 +120,5 @@ class Predictor:
                 raise UserError(
                     f"row {row}, column {name}: {columns[name][row].as_py()!r} {reason}"
                 )
-            parts.append(self.score(cells.columns, min(CHUNK_ROWS, rows - start)))
+            parts.append(self.score(self.inputs(cells.columns, min(CHUNK_ROWS, rows - start))))
         return np.concatenate(parts)

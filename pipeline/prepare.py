@@ -17,7 +17,16 @@ from schemas import storage
 from schemas.command import log
 from schemas.errors import UserError
 from schemas.layout import Layout
-from schemas.manifest import FORMAT_VERSION, ORIGINS, SPLITS, Manifest, Totals, fingerprint
+from schemas.manifest import (
+    FORMAT_VERSION,
+    METADATA,
+    ORIGINS,
+    SPLITS,
+    TRANSFORM,
+    Manifest,
+    Totals,
+    fingerprint,
+)
 from schemas.output import Output
 from schemas.schema import Schema
 from schemas.settings import DataSettings
@@ -25,6 +34,8 @@ from schemas.settings import DataSettings
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 REJECTED = "rejected.jsonl"
+CONTENTS = (*SPLITS, TRANSFORM, METADATA, REJECTED, ORIGINS, Manifest.FILE)
+FEWEST_CHUNK_ROWS = 20_000
 FITTED_SETTINGS = ("schema", "min_count", "max_vocabulary", "oov_buckets", "numbers")
 
 
@@ -68,7 +79,7 @@ def prepare(
         layout.schema.to_dict(),
         earlier and (earlier.manifest.transform_id, earlier.extend),
     )
-    with Output(folder, job, (REJECTED, ORIGINS, Manifest.FILE), overwrite) as out:
+    with Output(folder, job, CONTENTS, overwrite) as out:
         if not out.drafted:
             out.start()
             scratch = Scratch(out.scratch)
@@ -169,7 +180,10 @@ class _Preparation:
 
     def _read(self, files: list[sources.Source], by_time: bool) -> list[Chunk]:
         settings = self.settings
-        rows = min(chunk_rows(Layout(self.schema, settings)), settings.max_rows or 2**62)
+        rows = min(
+            chunk_rows(Layout(self.schema, settings)),
+            max(settings.max_rows or 2**62, FEWEST_CHUNK_ROWS),
+        )
         reader = Reader(Purpose(self.schema, training=True, by_time=by_time), rows)
         staging = Staging(reader, self.scratch, settings.max_bad_rows, settings.max_rows)
         chunks, skipped = staging.run(self.engine, files)

@@ -15,10 +15,10 @@ from schemas.manifest import Rates
 Tallies = dict[str, list[int]]
 
 
-def tally(ids: NDArray[Any], cells: dict[str, NDArray[Any]], layout: Layout) -> Tallies:
-    """Counts from the encoded ids, and from the raw numbers and times, of the same rows."""
+def tally(cells: dict[str, NDArray[Any]], layout: Layout) -> Tallies:
+    """Counts from rows as `batch.row_inputs` lays them out."""
+    ids = cells["token_ids"]
     rows, tallies = len(ids), {}
-    ids = ids[:, : layout.token_slots]
     starts = np.repeat(
         [f.start for f in layout.token_fields], [f.width for f in layout.token_fields]
     )

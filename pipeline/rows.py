@@ -114,7 +114,9 @@ def _cells(raw: pa.Table, purpose: Purpose, block: Block) -> Cells:
 def _read_carefully(block: Block, purpose: Purpose, most_reported: int) -> Rows:
     faults: list[Fault] = []
     if block.dialect:
-        records = delimited.parse_carefully(block.data, block.dialect)
+        # Scores without keys are matched to rows by position, so every row must keep its line.
+        by_position = not purpose.training and purpose.schema.key not in block.dialect.positions
+        records = delimited.parse_carefully(block.data, block.dialect, keep_empty=by_position)
         names = records.table.column_names
         raw = pa.table([_decode(records.table[name], name, faults) for name in names], names)
         fits, line_numbers = records.widths == block.dialect.width, records.lines

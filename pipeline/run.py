@@ -7,7 +7,7 @@ import time
 from pipeline import flags
 from schemas import command, storage
 from schemas.manifest import SPLITS, Manifest
-from schemas.settings import DataSettings, read_config
+from schemas.settings import DataSettings, data_section
 
 SAMPLE_ROWS = 100_000
 SETTING_HELP = {
@@ -40,11 +40,14 @@ def main() -> None:
     ours, beam_flags = flags.parse(parser)
     given = {name: value for name in SETTING_HELP if (value := getattr(ours, name)) is not None}
     DataSettings.parse(given, "flags")
-    configured = read_config(ours.config).get("data") or {}
+    configured = data_section(ours.config)
     DataSettings.parse(configured, f"{ours.config}: data")
     settings = configured | given
     DataSettings.parse(settings, "flags").load_schema()
 
+    # Beam already keeps every core busy, so TensorFlow's own threads would only get in the way.
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+    os.environ.setdefault("TF_NUM_INTEROP_THREADS", "-1")
     started = time.perf_counter()
     from pipeline import rates
     from pipeline.engine import Engine

@@ -135,10 +135,10 @@ class _Scoring:
 
             predictor = loaded.acquire(lambda: Predictor(self.run_folder))
             table = self.scratch.load(chunk.file)
-            tallies: list[rates.Tallies] = []
-            self._save(chunk, before, table, predictor.score(table, chunk.rows, tallies))
+            inputs = predictor.inputs(table, chunk.rows)
+            self._save(chunk, before, table, predictor.score(inputs))
             self.scratch.tick("score", chunk.name, chunk.rows)
-            return rates.add(tallies)
+            return rates.tally(inputs, predictor.layout)
 
         self.scratch.once("score", chunk.name, work)
         storage.remove(self.scratch.path(chunk.file))

@@ -7,7 +7,6 @@ retried task, or a command run again after a kill, skips whatever is finished.
 import contextlib
 import dataclasses
 import json
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,9 +14,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from schemas import storage
+from schemas.command import progress_bar
 from schemas.errors import StorageError, UserError
 
 POLL_SECONDS = 0.5
@@ -82,16 +81,7 @@ class Scratch:
     def showing_progress(self, stage: str, total: int | None, shown: bool) -> Iterator[None]:
         """Shows the rows that a stage's tasks have ticked, and their rate."""
         finished = threading.Event()
-        bar = tqdm(
-            desc=stage,
-            total=total,
-            unit=" rows",
-            unit_scale=True,
-            disable=not shown,
-            mininterval=0 if sys.stderr.isatty() else 30,
-            miniters=0,
-            smoothing=0,
-        )
+        bar = progress_bar(stage, total, shown)
 
         def refresh() -> None:
             ticks = storage.names(self.path(f"progress/{stage}"))

@@ -2,13 +2,15 @@
 
 import dataclasses
 import itertools
+import os
+import re
 from collections.abc import Iterator, Sequence
 
 from schemas import containers, storage
 from schemas.dialect import Dialect
 from schemas.errors import UserError
 
-CHUNK_BYTES = 64 << 20
+CHUNK_BYTES = 28 << 20  # Above 32 MiB, malloc maps fresh pages for every buffer.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +56,9 @@ def find(patterns: dict[str | None, Sequence[str]]) -> list[Source]:
 def _expand(path: str) -> list[tuple[storage.File, bool]]:
     if storage.is_file(path):
         return [(storage.stat(path), True)]
+    for parent, folders, _ in os.walk(path):
+        if links := [name for name in folders if os.path.islink(f"{parent}/{name}")]:
+            raise UserError(f"{parent}/{links[0]} is a link to a folder; name each folder instead")
     files = storage.walk(path) or storage.glob(path)
     folder = path[: len(path.split("*")[0].split("?")[0].split("[")[0])].rpartition("/")[0]
     root = path if files and files[0].path.startswith(f"{path}/") else folder
@@ -78,3 +83,11 @@ def tasks(sources: list[Source], chunk_bytes: int, in_order: bool) -> Iterator[T
             task.append(source)
             size += source.file.size
         yield tuple(task)
+
+
+def refuse_copies(tables: set[str]) -> None:
+    """Stops if a table was read both packed and unpacked, which would double its rows."""
+    for name in tables:
+        unpacked = re.sub(r"\.(gz|bz2|xz)$|[^/]*\.(tar|tar\.\w+|tgz|zip):", "", name)
+        if unpacked != name and unpacked in tables:
+            raise UserError(f"the input holds both {name} and {unpacked}; name only one of them")

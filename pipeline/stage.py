@@ -22,7 +22,7 @@ from schemas import storage
 from schemas.errors import UserError
 from schemas.layout import Layout
 
-CHUNK_CELLS = 16_000_000
+CHUNK_CELLS = 8_000_000
 MAX_CHUNK_ROWS = 500_000
 
 _running: set[int] = set()  # The tasks of this process, which share its cores.
@@ -76,6 +76,7 @@ class Staging:
         engine.run(self.stage, job, self.scratch)
         divided = [self.scratch.result(f"{self.stage}-tasks", _name(task)) for task in work]
         results = [self.scratch.result(self.stage, name) for names in divided for name in names]
+        sources.refuse_copies({name for one in results for name in one["tables"]})
         found = sorted((entry for one in results for entry in one["chunks"]), key=lambda e: e[0])
         chunks, before = [], collections.Counter[str | None]()
         for _, fields in found:
@@ -110,8 +111,9 @@ class Staging:
     def _stage(self, task: Task) -> dict[str, Any]:
         chunks: list[Any] = []
         skipped: list[str] = []
+        tables: dict[str, None] = {}
         remaining, bad = self._limit(task), 0
-        for number, (place, parsed) in enumerate(self._parse(task, skipped)):
+        for number, (place, parsed) in enumerate(self._parse(task, skipped, tables)):
             if remaining is not None:
                 parsed = parsed.first(remaining)
                 remaining -= len(parsed.table) + len(parsed.bad)
@@ -122,9 +124,11 @@ class Staging:
             chunks.append([[*place, number], dataclasses.asdict(chunk)])
             if remaining == 0:
                 break
-        return {"chunks": chunks, "skipped": skipped}
+        return {"chunks": chunks, "skipped": skipped, "tables": list(tables)}
 
-    def _parse(self, task: Task, skipped: list[str]) -> Iterator[tuple[list[object], rows.Rows]]:
+    def _parse(
+        self, task: Task, skipped: list[str], tables: dict[str, None]
+    ) -> Iterator[tuple[list[object], rows.Rows]]:
         """Parses chunks on other threads while this one inflates the next."""
         pending: collections.deque[tuple[list[object], Future[rows.Rows]]] = collections.deque()
         blocks = (block for source in task for block in self.reader.blocks(source, skipped))
@@ -132,6 +136,7 @@ class Staging:
             for chunk in _gather(blocks):
                 parsing = pool.submit(rows.read, chunk, self.reader.purpose, self.max_bad_rows)
                 pending.append((chunk[0].order, parsing))
+                tables |= dict.fromkeys(block.name for block in chunk)
                 del chunk
                 ahead = 0 if self._limit(task) else cores() // max(1, len(_running))
                 while len(pending) > ahead:

@@ -18,6 +18,7 @@ from pipeline.tokens import EMPTY, holds, tokens, whole
 PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 MAX_SPELLINGS = 8
 COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?$"  # 20240131, 202401311200
+COMPACT_HOURS = r"^20\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d$"  # Or else epoch seconds in the 2030s.
 
 Seconds = NDArray[np.floating]
 
@@ -50,7 +51,10 @@ def _read(text: pa.Array, spelling: str | None) -> Seconds:
         return _strptime(text, spelling)
     values = np.full(len(text), np.inf)
     epoch = holds(pc.match_substring_regex(text, numerals.PLAIN))
-    epoch &= ~holds(pc.match_substring_regex(text, COMPACT))
+    if pc.match_substring_regex(text, COMPACT).false_count == 0:
+        return _dates(text)
+    if pc.match_substring_regex(text, COMPACT_HOURS).false_count == 0:
+        return values
     values[epoch] = text.filter(epoch).cast(pa.float64()).to_numpy()
     for _ in "milli", "micro", "nano":  # 1e11 seconds would lie in the year 5138.
         values = np.where(np.abs(values) >= 1e11, values / 1000, values)

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from schemas.tokens import SPACES, WHOLE_FLOAT
+from schemas.tokens import BOOLEANS, SPACES, WHOLE_FLOAT
 
 EMPTY = pa.scalar("")
+SPELLED_BOOLEANS = pa.array(list(BOOLEANS))
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -51,6 +52,8 @@ def tokens(column: Any, missing: Sequence[str] = ()) -> pa.DictionaryArray:
     text, indices = distinct_text(column)
     if pc.ends_with(text, ".0").true_count:
         text = pc.replace_substring_regex(text, WHOLE_FLOAT, r"\1")
+    if (booleans := pc.is_in(text, SPELLED_BOOLEANS)).true_count:
+        text = pc.if_else(booleans, pc.ascii_lower(text), text)
     return dictionary_array(as_text(text, missing) if missing else text, indices)
 
 

@@ -1,19 +1,20 @@
 """What every command does around its one function: a quiet terminal and short errors."""
 
 import argparse
-import contextlib
+import atexit
 import logging
 import os
 import sys
 import tempfile
-import traceback
-import warnings
-from collections.abc import Callable, Iterator
-from typing import NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn, TextIO
+
+from tqdm import tqdm
 
 from schemas.errors import UserError
 
 log = logging.getLogger("beamctr")
+_terminal: TextIO | None = None
 
 
 class Parser(argparse.ArgumentParser):
@@ -26,50 +27,53 @@ class Parser(argparse.ArgumentParser):
         raise UserError(message)
 
 
+def progress_bar(title: str, total: int | None, shown: bool, initial: int = 0) -> "tqdm[Any]":
+    """A bar that counts rows. In a log file it adds a line only now and then."""
+    stream = _terminal or sys.stderr
+    return tqdm(
+        desc=title,
+        total=total,
+        initial=initial,
+        unit=" rows",
+        unit_scale=True,
+        disable=not shown,
+        file=stream,
+        mininterval=0.2 if stream.isatty() else 30,
+        miniters=0,
+        smoothing=0,
+    )
+
+
 def run(main: Callable[[], None]) -> NoReturn:
-    """Runs a command and exits: with 2 on a user's mistake, and with 130 on Ctrl-C."""
-    log.addHandler(logging.NullHandler())
-    status = 0
-    try:
-        with _own_terminal():
-            main()
-    except (UserError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        status = 2
-    except KeyboardInterrupt:
-        print("\ninterrupted; the same command carries on from here", file=sys.stderr)
-        sys.stdout.flush()
-        os._exit(130)  # A normal exit waits for Beam's worker threads to finish their stage.
-    sys.exit(status)
+    """Runs a command and exits: with 2 on a user's mistake, and with 130 on Ctrl-C.
 
-
-@contextlib.contextmanager
-def _own_terminal() -> Iterator[None]:
-    """Keeps standard error for our own messages, unless BEAMCTR_VERBOSE is set.
-
-    TensorFlow's C++ logs ignore every setting during start-up, so descriptor 2 itself goes to a
-    file. The file stays behind only if the command dies of something unexpected.
+    TensorFlow's C++ logs ignore every setting during start-up, so standard error itself goes to a
+    file, unless BEAMCTR_VERBOSE is set. The file stays only if something unexpected fails.
     """
+    global _terminal
+    _terminal = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+    descriptor, path = tempfile.mkstemp(prefix="beamctr-", suffix=".log")
+    if not os.environ.get("BEAMCTR_VERBOSE"):
+        os.dup2(descriptor, 2)
+    log.addHandler(logging.StreamHandler(_terminal))
     log.setLevel(logging.INFO)
     log.propagate = False
-    if os.environ.get("BEAMCTR_VERBOSE"):
-        log.addHandler(logging.StreamHandler())
-        yield
-        return
-    descriptor, path = tempfile.mkstemp(prefix="beamctr-", suffix=".log")
-    terminal = os.dup(2)
-    os.dup2(descriptor, 2)
-    logging.basicConfig(stream=sys.stderr)
-    logging.captureWarnings(True)
-    warnings.simplefilter("ignore")
-    sys.stderr = os.fdopen(terminal, "w", buffering=1, errors="backslashreplace")
-    log.addHandler(logging.StreamHandler())
+    status = 0
     try:
-        yield
-    except (UserError, OSError, KeyboardInterrupt, SystemExit):
-        os.remove(path)
-        raise
+        main()
+    except SystemExit as helped:
+        status = int(bool(helped.code))
+    except (UserError, OSError) as error:
+        log.error("error: %s", error)
+        status = 2
+    except KeyboardInterrupt:
+        log.error("\ninterrupted; the same command carries on from here")
+        status = 130
     except Exception:
-        traceback.print_exc()
-        sys.exit(f"The libraries' own log is in {path}")
+        log.exception("beamctr failed unexpectedly. The libraries' own log is in %s", path)
+        sys.exit(1)
     os.remove(path)
+    sys.stdout.flush()
+    if status != 130:
+        atexit._run_exitfuncs()  # Stops any job server, and removes temporary folders.
+    os._exit(status)  # A normal exit waits for Beam's threads, and unloads TensorFlow for seconds.

@@ -16,7 +16,7 @@ from typing import Any
 from isal import igzip, isal_zlib
 
 from schemas import storage
-from schemas.errors import StorageError
+from schemas.errors import StorageError, UserError
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": igzip.open,
@@ -26,6 +26,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
 _DAMAGE: tuple[Any, ...] = (
     EOFError,
     OSError,
+    RuntimeError,  # From a zip with a password, or with a method that Python lacks.
     isal_zlib.error,
     lzma.LZMAError,
     tarfile.TarError,
@@ -57,6 +58,8 @@ def blaming(name: str) -> Iterator[None]:
     """Reports a failure to read as damage to the named file."""
     try:
         yield
+    except UnicodeError as error:
+        raise UserError(f"{name} is not in the schema's encoding: {error}") from None
     except _DAMAGE as error:
         raise StorageError(f"{name} is cut short, damaged or unreadable: {error}") from None
 

@@ -128,7 +128,9 @@ def detect(head: bytes, name: str, schema: Schema, wanted: Sequence[str]) -> tup
         if top:
             positions = match_columns(top.cells, wanted, name)
             require_columns(top.cells, positions, schema.input_columns, name)
-            header = b"".join(head.splitlines(keepends=True)[top.before : top.through]).strip()
+            header = b"".join(head.splitlines(keepends=True)[top.before : top.through]).strip(
+                b"\r\n"
+            )
             width, skip = len(top.cells), top.through
         elif not schema.header and (order := _find_order(lines, schema)):
             positions = {column: at for at, column in enumerate(order) if column in wanted}
@@ -169,6 +171,11 @@ def _find_order(lines: list[Line], schema: Schema) -> list[str]:
     orders = [columns, [column for column in columns if column != schema.label.column]]
     if not any(line.cells[-1].strip() for line in lines if len(line.cells) > len(columns)):
         orders.append([*columns, ""])
+    full = [line.cells for line in lines if len(line.cells) == len(columns)]
+    if full and not any(cells[-1].strip() for cells in full):
+        labels = [cells[columns.index(schema.label.column)].strip() for cells in full]
+        if 2 * sum(map(schema.label.resembles, labels)) < len(labels):
+            orders.insert(0, [*orders[1], ""])
     width = usual_width(line for line in lines if not _is_title(line.cells, len(columns)))
     return next((order for order in orders if columns and len(order) == width), [])
 
@@ -187,10 +194,10 @@ def _find_decimal(
     cells = {row[at].strip() for row in rows for at in places if at < len(row)}
     marked = {cell for cell in cells if "," in cell or "." in cell}
     doubtful = {cell for cell in marked if re.match(THOUSANDS_OR_DECIMAL, cell)}
-    for sign, pattern in _DECIMAL_SIGNS.items():
-        if any(pattern.fullmatch(cell) for cell in marked - doubtful):
-            return sign
-    if doubtful and separator == ";":
+    signs = [s for s, form in _DECIMAL_SIGNS.items() if any(map(form.fullmatch, marked - doubtful))]
+    if len(signs) == 1:
+        return signs[0]
+    if doubtful and (signs or separator == ";"):
         raise UserError(
             f"{name}: {min(doubtful)!r} could have a decimal or a thousands sign; "
             'put `decimal: "."` or `decimal: ","` in the schema'

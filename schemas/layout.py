@@ -132,6 +132,12 @@ class Layout:
         return {name: tensor for name, tensor in tensors.items() if tensor.width}
 
     @property
+    def crossed_tokens(self) -> list[Field]:
+        """The token fields that are part of a cross."""
+        slots = {slot for cross in self.of_kind("cross") for slot in cross.crossed}
+        return [field for field in self.token_fields if field.slot in slots]
+
+    @property
     def row_cells(self) -> int:
         return sum(tensor.width for tensor in self.tensors.values())
 

@@ -17,7 +17,7 @@ from schemas.validation import Settings
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "valid", "test")
-TRANSFORM = "transform_fn"
+TRANSFORM, METADATA = "transform_fn", "transformed_metadata"  # tf.Transform's own layout.
 EXPORT_EXTRAS = "assets.extra"
 ORIGINS = "origins.npy"  # The OOV id that each token appended by --extend had before.
 

@@ -90,6 +90,8 @@ class Output:
         if self.drafted:
             return
         self.refuse_strangers(self._names)
+        if any(name.split("/")[0] not in self._names for name in self._ledger()):
+            raise UserError(f"{self.folder} is another command's output; choose another --output")
         if self.finished and not self._overwrite:
             raise UserError(f"{self.folder} holds a finished result; --overwrite replaces it")
 

@@ -15,6 +15,8 @@ from schemas.validation import OneOrMore, Settings, read_yaml
 Split = Literal["time", "random", "none"]
 Kind = TypeVar("Kind")
 
+YES, NO = ("1", "true", "yes", "t", "y"), ("0", "false", "no", "f", "n")
+
 
 class _Column(Settings):
     """A column with a role. Without further settings it is written as its bare name."""
@@ -41,6 +43,13 @@ class Label(_Column):
         if self.negative and not self.positive:
             raise ValueError("negative needs positive")
         return self
+
+    def resembles(self, cell: str) -> bool:
+        """Whether a cell could be this label, for telling how a file is laid out."""
+        if self.at_least is not None:
+            return bool(re.fullmatch(r"[-+]?[\d.,]+", cell))
+        words = [word.lower() for word in self.positive + self.negative or YES + NO]
+        return bool(self.positive and not self.negative) or cell.lower().removesuffix(".0") in words
 
 
 class Time(_Column):

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from schemas.features import NumberForms
 from schemas.schema import Schema, Split
-from schemas.validation import Settings, read_yaml
+from schemas.validation import NULLS, Settings, read_yaml
 
 
 class DataSettings(Settings):
@@ -38,3 +38,8 @@ class DataSettings(Settings):
 def read_config(name: str | None) -> dict[str, Any]:
     """Reads a named configuration or a YAML file; `data` is the pipeline's part of it."""
     return read_yaml(name, "configuration", "configs") if name else {}
+
+
+def data_section(name: str | None) -> dict[str, Any]:
+    section = read_config(name).get("data", "")
+    return {} if section in NULLS else section

@@ -1,8 +1,8 @@
 """Calls a prepared folder's tf.Transform graph, with TensorFlow alone.
 
-The graph has two independent lanes. `lookup` turns tokens into ids, and `encode` turns rows into
-model inputs, with each token cell given as an index into a lookup's result. So the pipeline looks
-each distinct token of a chunk up once, and the export looks up every cell of a request.
+The graph has two independent lanes. `lookup` turns tokens into ids, and `encode` turns rows, with
+their tokens looked up, into model inputs. So the pipeline looks each distinct token of a chunk up
+once and gathers, and the export looks up every cell of a request.
 """
 
 from typing import Any
@@ -30,19 +30,16 @@ TOKENS = {
     "tokens": tf.TensorSpec([None], tf.string),
     "token_columns": tf.TensorSpec([None], tf.int32),
 }
-LOOKED_UP = {
-    "token_ids": tf.TensorSpec([None], tf.int64),
-    "token_hashes": tf.TensorSpec([None], tf.int64),
-}
 
 Tensors = dict[str, tf.Tensor]
 
 
 def row_specs(layout: Layout) -> dict[str, tf.TensorSpec]:
-    """The inputs of `encode`. `cells` indexes a lookup's result, for each token slot of a row."""
+    """The inputs of `encode`."""
     list_slots = sum(field.width for field in layout.of_kind("list"))
-    return LOOKED_UP | {
-        "cells": tf.TensorSpec([None, layout.token_slots], tf.int32),
+    return {
+        "token_ids": tf.TensorSpec([None, layout.token_slots], tf.int32),
+        "token_hashes": tf.TensorSpec([None, len(layout.crossed_tokens)], tf.int32),
         "item_weights": tf.TensorSpec([None, list_slots], tf.float32),
         "numbers": tf.TensorSpec([None, len(layout.raw_numbers)], tf.float32),
         "seconds": tf.TensorSpec([None, len(layout.schema.of_kind(Timestamp))], tf.float64),
@@ -69,14 +66,23 @@ class Transform(tf.Module):
         self.saved = saved = load_saved_model(f"{folder}/{TRANSFORM}")
         specs = STATISTICS | TOKENS | row_specs(layout)
 
-        def lane(inputs: dict[str, tf.TensorSpec], *outputs: str) -> Any:
-            def call(given: Tensors) -> Tensors:
-                empty = {name: tf.zeros([0, *s.shape[1:]], s.dtype) for name, s in specs.items()}
-                results = saved.transform_fn(empty | given)
-                return {name: results[name] for name in outputs}
+        def graph(given: Tensors) -> Tensors:
+            empty = {name: tf.zeros([0, *s.shape[1:]], s.dtype) for name, s in specs.items()}
+            return saved.transform_fn(empty | given)
 
-            return tf.function(call, input_signature=[inputs], autograph=False)
+        def lookup(tokens: Tensors) -> Tensors:
+            found = graph(tokens)  # tf.Transform's only integers are int64.
+            return {name: tf.cast(found[name], tf.int32) for name in ("token_ids", "token_hashes")}
 
-        self.lookup = lane(TOKENS, *LOOKED_UP)
-        self.keys = lane(TOKENS, "token_ids", "token_keys")  # As the vocabulary file spells them.
-        self.encode = lane(row_specs(layout), "ids", "numbers", "item_weights")
+        def keys(tokens: Tensors) -> tf.Tensor:
+            """Tokens as the vocabulary file spells them."""
+            return graph(tokens)["token_keys"]
+
+        def encode(rows: Tensors) -> Tensors:
+            found = graph(rows)
+            ids = tf.concat([rows["token_ids"], tf.cast(found["other_ids"], tf.int32)], axis=1)
+            return {"ids": ids, "numbers": found["numbers"], "item_weights": found["item_weights"]}
+
+        self.lookup = tf.function(lookup, input_signature=[TOKENS], autograph=False)
+        self.keys = tf.function(keys, input_signature=[TOKENS], autograph=False)
+        self.encode = tf.function(encode, input_signature=[row_specs(layout)], autograph=False)

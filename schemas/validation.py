@@ -13,6 +13,8 @@ from schemas.errors import UserError, unknown
 
 T = TypeVar("T")
 
+NULLS = ("null", "~", "")
+
 OneOrMore = Annotated[
     tuple[T, ...],
     pydantic.BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
@@ -35,7 +37,7 @@ class Settings(pydantic.BaseModel):
             if key not in keys:
                 raise ValueError(unknown("key", str(key), keys))
         return {
-            key: None if keys[key].default is None and value in ("null", "~", "") else value
+            key: None if keys[key].default is None and value in NULLS else value
             for key, value in given.items()
         }
 

@@ -11,9 +11,10 @@ from schemas.errors import StorageError
 from schemas.features import Categorical, Numeric, Timestamp, TokenList
 from schemas.layout import Layout, input_name
 from schemas.manifest import EXPORT_EXTRAS
-from schemas.tokens import WHOLE_FLOAT
-from schemas.transform import TOKENS, Transform
+from schemas.tokens import BOOLEANS, WHOLE_FLOAT
+from schemas.transform import Transform, row_specs
 from trainer.data import Data
+from trainer.features import columns
 from trainer.network import Batch, Network
 
 NO_TIME = np.iinfo(np.int64).min
@@ -34,12 +35,15 @@ def export(network: Network, data: Data, path: str) -> None:
     def encoded_logits(batch: Batch) -> tf.Tensor:
         return network.logits(batch, weights)
 
-    def score_columns(*columns: tf.Tensor) -> Batch:
-        inputs = _graph_inputs(dict(zip(specs, columns, strict=True)), layout)
-        looked_up = transform.lookup({name: inputs.pop(name) for name in TOKENS})
-        encoded = transform.encode(looked_up | inputs)
-        logits = module.encoded_logits({name: encoded[name] for name in network.inputs})
-        return {"probability": tf.sigmoid(logits)}
+    def row_logits(rows: Batch) -> tf.Tensor:
+        encoded = transform.encode(rows)
+        return module.encoded_logits(
+            {n: tf.cast(encoded[n], s.dtype) for n, s in network.inputs.items()}
+        )
+
+    def score_columns(*cells: tf.Tensor) -> Batch:
+        rows = _row_inputs(dict(zip(specs, cells, strict=True)), layout, transform)
+        return {"probability": tf.sigmoid(module.row_logits(rows))}
 
     def score_examples(examples: tf.Tensor) -> Batch:
         return score_columns(*_parse(examples, layout, specs).values())
@@ -49,6 +53,7 @@ def export(network: Network, data: Data, path: str) -> None:
 
     specs = column_specs(layout)
     module.encoded_logits = function(encoded_logits, network.inputs)
+    module.row_logits = function(row_logits, row_specs(layout))
     signatures = {
         "serving_default": function(score_columns, *specs.values()),
         "examples": function(score_examples, tf.TensorSpec([None], tf.string, "examples")),
@@ -97,8 +102,8 @@ def _parse(examples: tf.Tensor, layout: Layout, specs: dict[str, tf.TensorSpec])
     return {name: parsed[name] for name in specs}
 
 
-def _graph_inputs(cells: Batch, layout: Layout) -> Batch:
-    """The transform's inputs, with each cell as a dictionary entry of its own."""
+def _row_inputs(cells: Batch, layout: Layout, transform: Transform) -> Batch:
+    """What the pipeline's reader makes of a file's rows, from a request's cells."""
     schema, rows = layout.schema, tf.shape(next(iter(cells.values())))[0]
 
     def matrix(parts: list[tf.Tensor], dtype: tf.DType) -> tf.Tensor:
@@ -118,10 +123,15 @@ def _graph_inputs(cells: Batch, layout: Layout) -> Batch:
     numbers = matrix([cells[name] for name, _ in schema.of_kind(Numeric)], tf.float32)
     for marker in schema.missing_numbers:
         numbers = tf.where(tf.equal(numbers, marker), np.nan, numbers)
+    found = transform.lookup(
+        {"tokens": flat, "token_columns": tf.tile(tf.constant(sources, tf.int32), [rows])}
+    )
+    ids, hashes = (
+        tf.reshape(found[n], [rows, len(sources)]) for n in ("token_ids", "token_hashes")
+    )
     return {
-        "tokens": flat,
-        "token_columns": tf.tile(tf.constant(sources, tf.int32), [rows]),
-        "cells": tf.reshape(tf.range(tf.size(flat)), [rows, len(sources)]),
+        "token_ids": ids,
+        "token_hashes": columns(hashes, [field.slot for field in layout.crossed_tokens]),
         "item_weights": matrix(weights, tf.float32),
         "numbers": numbers,
         "seconds": matrix([cells[name] for name, _ in schema.of_kind(Timestamp)], tf.float64),
@@ -131,6 +141,6 @@ def _graph_inputs(cells: Batch, layout: Layout) -> Batch:
 def _tidy(tokens: tf.Tensor, missing: tuple[str, ...]) -> tf.Tensor:
     """The rule of `schemas.tokens`, so that a request may hold a cell as the log did."""
     tokens = tf.strings.regex_replace(tf.strings.strip(tokens), WHOLE_FLOAT, r"\1")
-    for marker in missing:
-        tokens = tf.where(tf.equal(tokens, marker), "", tokens)
+    for spelled, token in (BOOLEANS | dict.fromkeys(missing, "")).items():
+        tokens = tf.where(tf.equal(tokens, spelled), token, tokens)
     return tokens

@@ -15,6 +15,7 @@ from schemas.output import Output
 from trainer import checkpoints
 
 CONFIG, REPORT = "config.yaml", "report.html"
+CONTENTS = ("checkpoints", "tensorboard", "export", CONFIG, REPORT, Run.FILE)
 
 
 class RunFolder:
@@ -78,7 +79,7 @@ class RunFolder:
 def chiefs_folder(folder: str, job: str, overwrite: bool) -> Iterator[RunFolder]:
     """Locks a run's folder. While an earlier run is finished there, this one stays in a draft."""
     with contextlib.ExitStack() as stack:
-        output = stack.enter_context(Output(folder, job, (CONFIG, REPORT, Run.FILE), overwrite))
+        output = stack.enter_context(Output(folder, job, CONTENTS, overwrite))
         if not overwrite and not output.drafted:
             abandoned = [name for name in output.abandoned_files() if name.endswith(".npz")]
             if any(storage.is_file(f"{folder}/{name}") for name in abandoned):

@@ -2,14 +2,13 @@
 
 import dataclasses
 import math
-import sys
 import time
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tqdm import tqdm
 
+from schemas.command import progress_bar
 from schemas.errors import UserError
 from trainer import checkpoints
 from trainer.config import Config
@@ -76,16 +75,8 @@ class Loop:
 
     def run(self, state: State, progress: bool) -> None:
         """Trains from `state` to the end, and leaves the learner with the best weights."""
-        bar = tqdm(
-            desc="train",
-            total=self._steps * self.batch_size,
-            initial=state.step * self.batch_size,
-            unit=" rows",
-            unit_scale=True,
-            disable=not (progress and self._team.chief),
-            mininterval=0.2 if sys.stderr.isatty() else 30,
-        )
-        with bar:
+        total, done = self._steps * self.batch_size, state.step * self.batch_size
+        with progress_bar("train", total, progress and self._team.chief, done) as bar:
             self.train(state, bar)
         if not self._steps:
             self._checkpoint(state)
@@ -98,7 +89,7 @@ class Loop:
     def train(self, state: State, bar: Any = None) -> None:
         """Takes the remaining steps."""
         with self._data.naming_damage():
-            self._train(state, tqdm(disable=True) if bar is None else bar)
+            self._train(state, progress_bar("", None, False) if bar is None else bar)
 
     def _train(self, state: State, bar: Any) -> None:
         config, started = self._config, time.perf_counter() - state.seconds

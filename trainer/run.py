@@ -1,7 +1,7 @@
 """Trains a model on a prepared folder, and exports it."""
 
 from schemas import command, storage
-from schemas.manifest import Manifest
+from schemas.manifest import Manifest, Run
 from schemas.settings import read_config
 from schemas.validation import bundled
 from trainer import tables
@@ -31,7 +31,11 @@ def main() -> None:
     flags = parser.parse_args()
     given = {name: value for name in SETTING_HELP if (value := getattr(flags, name)) is not None}
     settings = merge(assignments(flags.set), given)
-    config = Config.resolve(merge(read_config(flags.config), settings), flags.config or "flags")
+    inherited = (
+        {"model": Run.load(storage.absolute(flags.warm_start)).model} if flags.warm_start else {}
+    )
+    given = merge(inherited | read_config(flags.config), settings)
+    config = Config.resolve(given, flags.config or "flags")
     Manifest.load(storage.absolute(flags.data))
     output = flags.output or f"out/{config.model}"
 

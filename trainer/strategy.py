@@ -1,6 +1,7 @@
 """Chooses the devices and processes that train together."""
 
 import contextlib
+import functools
 import json
 import os
 from typing import Any, Self
@@ -22,6 +23,7 @@ class Team:
         self.strategy, self.worker = strategy or tf.distribute.get_strategy(), worker
 
     @classmethod
+    @functools.cache  # A second strategy in one process would reuse the keys of its collectives.
     def create(cls, name: str) -> Self:
         """All visible GPUs, or else the CPU; and all the workers in TF_CONFIG, if it has any."""
         for gpu in tf.config.list_physical_devices("GPU"):

@@ -193,5 +193,7 @@ def _train(
     page = report.render(run, config, data, learner.network, loop.logits, state, scores)
     storage.write(f"{output.draft}/{REPORT}", page)
     storage.write(f"{output.draft}/{CONFIG}", yaml.safe_dump(config.to_dict(), sort_keys=False))
+    if Data.open(data.folder).manifest.data_id != data.manifest.data_id:
+        raise UserError(f"{data.folder} was prepared again during training, so nothing is exported")
     run.save(output.draft)
     output.publish()

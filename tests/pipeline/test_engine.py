@@ -16,7 +16,14 @@ from pipeline.scratch import Scratch
 from schemas.errors import UserError
 from tests import logs
 
-DATAFLOW = ["--runner=DataflowRunner", "--project=test", "--region=us-central1", "--no_auth", "--dry_run=True", "--temp_location=gs://test/tmp"]  # fmt: skip
+DATAFLOW = [
+    "--runner=DataflowRunner",
+    "--project=test",
+    "--region=us-central1",
+    "--no_auth",
+    "--dry_run=True",
+    "--temp_location=gs://test/tmp",
+]
 
 
 class Rehearsal(Engine):

@@ -177,3 +177,15 @@ def test_the_sample_has_the_real_layout_and_rates(tmp_path):
     )
     assert cells[:, 2].astype(int).min() == -3
     assert len(set(cells[:, 22])) == 3 < 10_000 < len(set(cells[:, 16]))
+
+
+@pytest.mark.parametrize("name", ["train.txt.gz", "all.tar.gz"])
+def test_a_file_beside_its_packed_copy_is_not_read_twice(tmp_path, name):
+    text = lines(range(20))
+    (tmp_path / "schema.yaml").write_text(SCHEMA)
+    (tmp_path / "train.txt").write_text(text)
+    (tmp_path / name).write_bytes(
+        tar({"train.txt": text}) if "tar" in name else gzip.compress(text.encode())
+    )
+    with pytest.raises(UserError, match="holds both"):
+        prepare.prepare(tmp_path, tmp_path / ".data", schema=tmp_path / "schema.yaml")

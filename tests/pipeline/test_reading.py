@@ -86,8 +86,15 @@ FORMS = {
     "tar": tar({"readme.txt": "About", "test.txt": UNLABELLED, "train.txt": BODY}),
     "tar with a folder": tar({"./d/train.txt": BODY, "d/._train.txt": "\0", "d/t": UNLABELLED}),
     "zip": zipped({"day_10.csv": BODY[10:], "day_2.csv": HEADER + BODY[:10], "notes.txt": "Hi"}),
-    "parquet": parquet({"Y": [True, False, True], "n": [260, None, -1.5], "a": ["x", "349", "x y"], "b": pa.array(["é", None, "z"]).dictionary_encode()}),
-}  # fmt: skip
+    "parquet": parquet(
+        {
+            "Y": [True, False, True],
+            "n": [260, None, -1.5],
+            "a": ["x", "349", "x y"],
+            "b": pa.array(["é", None, "z"]).dictionary_encode(),
+        }
+    ),
+}
 
 
 def save(tmp_path, content):
@@ -205,7 +212,10 @@ LONG_TAR = tar({"train.txt": gzip.decompress(LONG).decode()})
         ("y,n,a,b,B\n1,2,3,4,5\n".replace("b,B", "b,b"), "2 columns named 'b'"),
         ("p,q,r,s,t,u,v\n1,2,3,4,5,6,7\n", "7 fields where the schema lists 4. Is --schema right"),
         (BODY.replace(",", "^"), "found no separator"),
-        (BODY + '1,2,a,"b\n' + BODY, "line 4: a quote opens here and is never closed"),
+        (BODY + '1,2,a,"b\n' + BODY, "line 4: a quote opens here and does not close"),
+        (BODY + '1,2,"red,b\n' + BODY + '1,2,27",b\n', "line 4: a quote opens here"),
+        ("1\t2,5\ta\tb\n1\t0.5\ta\tb\n1\t1.125\ta\tb\n", "could have a decimal"),
+        ("5,p,q,\n6,r,s,\n", "is unlabelled"),
         (BODY + "x" * (5 << 20), "line 4 is longer than the limit of 4 MiB"),
         (BODY * 9000 + "x" * (5 << 20) + "\n", "line 27001 is longer than the limit"),
         ("y,n,a,b" + ",c" * 10_000 + "\n", "the limit is 10,000"),
@@ -312,3 +322,29 @@ def test_lists_read_alike_from_text_and_from_parquet(tmp_path):
     assert read(save(tmp_path, parquet(lists)), schema) == (expected, [])
     _, (bad,) = read(save(tmp_path, "y,a,w\n1,7|8,1\n"), schema)
     assert "is not one number for each item" in str(bad)
+
+
+def test_booleans_are_the_same_tokens_however_they_are_saved(tmp_path):
+    frame = pd.DataFrame({"y": [1, 0], "a": [True, False]})
+    schema = schema_of("label: y\nfeatures: [categorical: a]")
+    for content in frame.to_csv(sep="\t"), frame.to_csv().upper(), frame.to_parquet():
+        assert read(save(tmp_path, content), schema)[0]["token/a"] == ["true", "false"]
+
+
+def test_a_row_of_empty_cells_keeps_its_place_when_scores_have_no_keys(tmp_path):
+    columns, _ = read(save(tmp_path, "n,a,b\n1,p,q\n,,\n\n2,r,s\n"), SCHEMA, training=False)
+    assert columns["number/n"] == [1, None, 2]
+
+
+def test_numbers_that_resemble_dates_are_judged_as_a_column(tmp_path):
+    columns, _ = read(save(tmp_path, "y,t\n1,19700105\n1,19700199\n"), TIMED)
+    assert columns["seconds/t"] == [19700105, 19700199]
+    _, bad = read(save(tmp_path, "y,t\n1,2024013112\n1,2024020100\n"), TIMED)
+    assert "give its `format`" in str(bad[0])
+
+
+def test_a_linked_folder_is_not_passed_over_in_silence(tmp_path):
+    save(tmp_path, BODY)
+    (tmp_path / "february").symlink_to(tmp_path)
+    with pytest.raises(UserError, match="february is a link to a folder"):
+        read(tmp_path, SCHEMA)

@@ -13,7 +13,7 @@ class KilledError(Exception):
 
 
 def job(folder, name, overwrite=True):
-    with Output(str(folder), name, ("done",), overwrite) as output:
+    with Output(str(folder), name, ("parts", "done"), overwrite) as output:
         if not output.drafted:
             output.start()
             for file in "done", "parts/common", f"parts/{name}":
@@ -72,7 +72,7 @@ def test_a_kill_at_any_file_operation_leaves_one_whole_result_or_no_marker(tmp_p
 
 def test_a_second_job_on_one_folder_is_refused(tmp_path):
     with (
-        Output(str(tmp_path), "first", ("done",), False),
+        Output(str(tmp_path), "first", ("parts", "done"), False),
         pytest.raises(UserError, match="another job"),
     ):
         job(tmp_path, "second")

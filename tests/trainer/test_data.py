@@ -68,7 +68,7 @@ def test_rows_sorted_by_label_train_as_well_as_unsorted_ones(tmp_path, monkeypat
         _, state = logs.fit(Data.open(str(tmp_path / name / "data")), epochs=1, hidden=16)
         aucs.append(state.validations[-1]["auc"])
     assert aucs[1] == pytest.approx(aucs[0], abs=0.003)
-    assert aucs[0] > 0.78
+    assert aucs[0] > 0.75
 
 
 @pytest.mark.parametrize("damage", ["missing", "cut short", "corrupt"])

@@ -52,9 +52,11 @@ def test_a_moved_export_gives_the_trainers_scores_with_tensorflow_alone(
 ):
     shutil.copytree(shop.run / "export/1", tmp_path / "moved")
     request = {
-        name: (np.char.decode(cells.numpy().astype(bytes)).tolist(), "O") if cells.dtype == tf.string else (cells.numpy().tolist(), cells.dtype.name)
+        name: (np.char.decode(cells.numpy().astype(bytes)).tolist(), "O")
+        if cells.dtype == tf.string
+        else (cells.numpy().tolist(), cells.dtype.name)
         for name, cells in logs.shop_request(shop.frame[3000:]).items()
-    }  # fmt: skip
+    }
     (tmp_path / "request.json").write_text(json.dumps(request))
     hidden = shop.data.rename(shop.folder / "hidden")
     try:

@@ -64,19 +64,18 @@ def test_the_dense_part_compiles_once_under_xla_and_learns_the_same(shop):
 
 def test_mixed_precision_trains_with_float32_weights(shop):
     learner, state = logs.fit(Data.open(str(shop.data)), mixed_precision=True, hidden=16)
+    _, full = logs.fit(Data.open(str(shop.data)), hidden=16)
     assert learner.network.dense.model.score.dense.compute_dtype == "bfloat16"
     assert {v.dtype for v in learner.variables.values() if v.dtype.is_floating} == {tf.float32}
-    assert state.validations[-1]["auc"] > 0.75
+    assert state.best_logloss == pytest.approx(full.best_logloss, abs=0.003)
 
 
 def has_gpu_kernel(node):
     def allows(constraint):
         value = node.attr[constraint.name]
         used = value.list.type or [value.type]
-        return (
-            (value.type == types_pb2.DT_INVALID
-            and not value.list.type)
-            or set(used) <= set(constraint.allowed_values.list.type)
+        return (value.type == types_pb2.DT_INVALID and not value.list.type) or set(used) <= set(
+            constraint.allowed_values.list.type
         )
 
     found = kernels.get_registered_kernels_for_op(node.op).kernel
