@@ -12,6 +12,7 @@ from schemas.layout import Layout
 from trainer.config import CUSTOM, Config
 from trainer.features import FeatureLayer, Side, choose_sides, columns
 from trainer.models import MODELS
+from trainer.optimizers import read_rows
 
 Batch = dict[str, tf.Tensor]
 ModelFactory = Callable[[Config], keras.Layer]
@@ -98,7 +99,7 @@ class Network:
         for name, width in self.widths.items():
             blank = [rows, len(self.sides[name].slots), width]
             gathered[name] = (
-                tf.gather(tables[name], ids[name]) if name in tables else tf.zeros(blank)
+                read_rows(tables[name], ids[name]) if name in tables else tf.zeros(blank)
             )
         return gathered
 

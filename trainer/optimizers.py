@@ -20,6 +20,11 @@ class Progress(NamedTuple):
     factor: tf.Tensor
 
 
+def read_rows(table: tf.Variable, ids: tf.Tensor) -> tf.Tensor:
+    """Rows of this replica's copy. tf.gather on a mirrored variable would copy all of it first."""
+    return tf.raw_ops.ResourceGather(resource=table.handle, indices=ids, dtype=table.dtype)
+
+
 class Updater:
     """Updates one variable, and holds the optimizer's state for it."""
 
@@ -41,7 +46,7 @@ class Updater:
         """Adds the gradient of l2 / 2 * |w|^2, for the weights being updated."""
         if not self.settings.l2:
             return gradient
-        weights = self.variable if rows is None else tf.gather(self.variable, rows)
+        weights = self.variable if rows is None else read_rows(self.variable, rows)
         return gradient + self.settings.l2 * weights
 
 
@@ -92,8 +97,8 @@ class Adam(Updater):
                 grad=gradient,
             )
             return
-        mean = BETA_1 * tf.gather(self.slots[0], rows) + (1 - BETA_1) * gradient
-        square = BETA_2 * tf.gather(self.slots[1], rows) + (1 - BETA_2) * gradient * gradient
+        mean = BETA_1 * read_rows(self.slots[0], rows) + (1 - BETA_1) * gradient
+        square = BETA_2 * read_rows(self.slots[1], rows) + (1 - BETA_2) * gradient * gradient
         change = rate * tf.sqrt(1 - power_2) / (1 - power_1) * mean / (tf.sqrt(square) + EPSILON)
         for slot, values in zip(self.slots, (mean, square), strict=True):
             tf.raw_ops.ResourceScatterUpdate(resource=slot.handle, indices=rows, updates=values)
