@@ -28,7 +28,6 @@ setup(
     extras_require={
         "gpu": ["tensorflow[and-cuda]~=2.21.0"],
         "dev": [
-            "build",
             "hypothesis",
             "moto[s3,server]",
             "mypy",
@@ -38,9 +37,10 @@ setup(
             "pytest-xdist",
             "ruff",
             "scikit-learn",
+            "setuptools>=70.1",
             "types-pyyaml",
             "types-tqdm",
         ],
-        "bench": ["fuxictr", "lightgbm", "polars", "psutil", "scikit-learn", "torch"],
+        "bench": ["fuxictr", "polars", "psutil", "scikit-learn", "torch"],
     },
 )

@@ -21,7 +21,7 @@ from pipeline.split import TRAIN, Splitter
 from pipeline.stage import Chunk
 from schemas.layout import Layout
 
-PARTITION_TOKENS = 1_500_000
+PARTITION_TOKENS = 2_500_000
 MAX_PARTITIONS = 2**16 - 1
 TOKEN_COUNTS = pa.schema({"space": pa.int16(), "token": pa.string(), "count": pa.int64()})
 VALUE_COUNTS = pa.schema({"source": pa.int32(), "value": pa.float32(), "count": pa.int64()})

@@ -125,7 +125,8 @@ class Engine:
 
     def _defaults(self) -> list[str]:
         if self.runner == "direct":  # Arrow and TensorFlow release the GIL, so threads suffice.
-            return [f"--direct_num_workers={cores()}", "--direct_running_mode=multi_threading"]
+            workers = cores() + 1  # The spare one runs while another waits for the disk.
+            return [f"--direct_num_workers={workers}", "--direct_running_mode=multi_threading"]
         if self.runner == "spark":  # Keeps workers, and their TensorFlow, from stage to stage.
             return ["--environment_cache_millis=600000"]
         has_image = any(flag.startswith("--sdk_container_image") for flag in self._flags)

@@ -22,7 +22,7 @@ def numbers(column: Any, missing: Sequence[str], decimal: str | None) -> NDArray
     kind = column.type
     values: NDArray[np.floating]
     if pa.types.is_floating(kind):
-        values = whole(column).to_numpy(zero_copy_only=False)
+        values = column.to_numpy(zero_copy_only=False)
     elif pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind):
         values = whole(column).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     else:

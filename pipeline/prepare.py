@@ -1,8 +1,10 @@
 """From a raw log to a prepared folder: read, split, fit, write."""
 
 import dataclasses
+import importlib
 import json
 import os
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,6 +37,7 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 REJECTED = "rejected.jsonl"
 CONTENTS = (*SPLITS, TRANSFORM, METADATA, REJECTED, ORIGINS, Manifest.FILE)
+LARGE_INPUT = 50 << 20  # Bytes that take long enough to read for TensorFlow to load meanwhile.
 FEWEST_CHUNK_ROWS = 20_000
 FITTED_SETTINGS = ("schema", "min_count", "max_vocabulary", "oov_buckets", "numbers")
 
@@ -132,6 +135,8 @@ class _Preparation:
         settings, schema, engine, scratch = self.settings, self.schema, self.engine, self.scratch
         ends = split.tenths(settings.split or "none", {s.split for s in files if s.split})
         by_time = bool(settings.split == "time" and schema.time and ends)
+        if sum(source.file.size for source in files) > LARGE_INPUT and not settings.max_rows:
+            threading.Thread(target=importlib.import_module, args=["pipeline.fit"]).start()
         staged = self._read(files, by_time)
         chunks = [chunk for chunk in staged if chunk.rows]
         settings = settings.for_rows(sum(chunk.rows for chunk in chunks))

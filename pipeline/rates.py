@@ -37,8 +37,11 @@ def tally(cells: dict[str, NDArray[Any]], layout: Layout) -> Tallies:
     return tallies
 
 
-def _count(mask: NDArray[np.bool_]) -> NDArray[np.int32]:
-    return np.asarray(np.add.reduce(mask.view(np.uint8), axis=0, dtype=np.int32))
+def _count(mask: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """Column sums. NumPy is slow along short rows, so 255 long strips are added as bytes first."""
+    strip, cells = len(mask) // 255, mask.view(np.uint8)
+    strips = cells[: 255 * strip].reshape(255, strip, mask.shape[1]).sum(axis=0, dtype=np.uint8)
+    return np.concatenate([strips, cells[255 * strip :]]).sum(axis=0, dtype=np.int64)
 
 
 def add(tallies: Iterable[Tallies]) -> Tallies:

@@ -115,18 +115,19 @@ class Data:
             def permuted(index: tf.Tensor, block: tf.Tensor) -> Batch:
                 batch = self._decode(block)
                 order = tf.range(tf.shape(batch["label"])[0])
-                order = shuffled(-index, order[worker.index :: worker.count] if by_row else order)
-                return _widened({name: tf.gather(tensor, order) for name, tensor in batch.items()})
+                order = shuffled(index, order[worker.index :: worker.count] if by_row else order)
+                return {name: tf.gather(tensor, order) for name, tensor in batch.items()}
 
             order = shuffled(tf.constant(0, tf.int64), tf.range(len(shards)))
             mixed = tf.data.Dataset.from_tensor_slices(order).interleave(read, cycle_length=cycle)
-            mixed = (mixed if packed else mixed.unbatch()).batch(SHUFFLED_WINDOWS * window)
-            windows = mixed.enumerate(1).map(shuffled).rebatch(window).enumerate(1)
-            decoded = windows.map(permuted, num_parallel_calls=2).repeat()
+            # This shuffle takes no tensor as its seed, so its buffer varies with the epoch.
+            buffer = SHUFFLED_WINDOWS * window + number % window
+            mixed = (mixed if packed else mixed.unbatch()).shuffle(buffer, seed + 1, False)
+            decoded = mixed.batch(window).enumerate(1).map(permuted, num_parallel_calls=2).repeat()
             return decoded.rebatch(batch_size, drop_remainder=True).take(batches)
 
         epochs = tf.data.Dataset.counter(start // batches).flat_map(epoch)
-        return epochs.skip(start % batches).repeat().prefetch(8)
+        return epochs.skip(start % batches).map(_widened).repeat().prefetch(8)
 
     def evaluation(self, split: str, batch_size: int, worker: Worker = ALONE) -> tf.data.Dataset:
         """Each of this worker's rows once."""

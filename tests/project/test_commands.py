@@ -64,19 +64,23 @@ def test_a_mistake_is_one_line_and_status_two(arguments, message, tmp_path):
     assert message in done.stderr
 
 
-def test_the_readmes_commands_run_from_an_installed_wheel(tmp_path):
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_the_readmes_commands_run_from_an_installed_copy(tmp_path, origin):
     """On a small synthetic archive in place of Criteo's, away from the source tree."""
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(
         logs.ROOT, source, ignore=shutil.ignore_patterns(".*", "out", "build", "*.egg-info")
     )
-    pip = [sys.executable, "-m", "pip", "-q"]
-    subprocess.run(
-        [*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, source], check=True
-    )
-    subprocess.run(
-        [*pip, "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl")], check=True
-    )
+    pip, alone = [sys.executable, "-m", "pip", "-q"], ["--no-deps", "--no-build-isolation"]
+    if origin == "wheel":
+        subprocess.run([*pip, "wheel", *alone, "-w", tmp_path, source], check=True)
+        (package,) = tmp_path.glob("*.whl")
+    else:
+        git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+        for step in ["init", "-q"], ["add", "."], ["commit", "-qm", "Test"]:
+            subprocess.run([*git, *step], check=True)
+        package = f"git+{source.as_uri()}"
+    subprocess.run([*pip, "install", *alone, "--target", site, package], check=True)
     commands = re.findall(
         r"^python (-m [^#\n]*)", (logs.ROOT / "README.md").read_text(), re.MULTILINE
     )
