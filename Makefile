@@ -1,8 +1,9 @@
 PYTHON ?= python3.11
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+JOB_SERVER := build/spark/job-server.jar
 
-.PHONY: demo test bench
+.PHONY: demo test test-spark test-cluster bench
 
 demo: .venv/installed
 	$(BIN)/python -m pipeline.sample --rows 200000 --output out/demo/sample.tar.gz --overwrite
@@ -15,10 +16,20 @@ test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile --ignore tests/spark
+
+test-spark: .venv/installed-dev $(JOB_SERVER)
+	$(BIN)/pytest -q tests/spark/test_local.py
+
+test-cluster: .venv/installed-dev .venv/installed-cluster $(JOB_SERVER)
+	$(BIN)/pytest -q -s tests/spark/test_cluster.py
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.run $(if $(ONLY),--only $(ONLY))
+
+$(JOB_SERVER): tests/spark/pom.xml
+	rm -rf $(@D)
+	mvn --quiet --batch-mode --file $< dependency:copy-dependencies jar:jar
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -7,6 +7,7 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["schemas*", "pipeline*", "trainer*"]),
     package_data={"": ["*.yaml", "*.html"], "schemas": ["configs/*.yaml"]},
+    entry_points={"console_scripts": ["beamctr-worker = pipeline.worker:main"]},
     install_requires=[
         "apache-beam[gcp]>=2.78,<2.80",
         "filelock>=3.13",
@@ -41,6 +42,7 @@ setup(
             "types-pyyaml",
             "types-tqdm",
         ],
+        "cluster": ["pyspark==3.5.5"],
         "bench": ["fuxictr", "polars", "psutil", "scikit-learn", "torch"],
     },
 )

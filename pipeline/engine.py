@@ -11,7 +11,7 @@ from apache_beam.portability.api import beam_provision_api_pb2
 from apache_beam.runners.portability.fn_api_runner import fn_runner
 from apache_beam.runners.portability.portable_runner import JobServiceHandle
 
-from pipeline import shipping
+from pipeline import shipping, spark
 from pipeline.scratch import Scratch
 from schemas import storage
 from schemas.errors import UserError, unknown
@@ -56,8 +56,8 @@ class Engine:
         runners = {one.rpartition(".")[2] for one in flags.StandardOptions.ALL_KNOWN_RUNNERS}
         if f"{self.runner}runner" not in {runner.lower() for runner in runners}:
             raise UserError(unknown("--runner", name, runners))
-        master = options.view_as(flags.SparkRunnerOptions).spark_master_url
-        self.local = self.runner == "direct" or (self.runner == "spark" and master[:5] == "local")
+        self._given = options
+        self.local = self.runner == "direct" or (self.runner == "spark" and spark.is_local(options))
         self._folder = tempfile.TemporaryDirectory(prefix="beamctr-")
 
     def check_paths(self, written: str, *read: str) -> None:
@@ -99,6 +99,8 @@ class Engine:
         scratch.finish(f"job-{stage}")
 
     def execute(self, stage: str, job: Job) -> None:
+        if self.runner == "spark":
+            spark.check(self._given)
         pipeline = self.pipeline(stage)
         job(pipeline)
         result = pipeline.run()
@@ -124,11 +126,11 @@ class Engine:
         return beam.Pipeline(runner, options)
 
     def _defaults(self) -> list[str]:
+        threads = cores() + 1  # The spare one runs while another waits for the disk.
         if self.runner == "direct":  # Arrow and TensorFlow release the GIL, so threads suffice.
-            workers = cores() + 1  # The spare one runs while another waits for the disk.
-            return [f"--direct_num_workers={workers}", "--direct_running_mode=multi_threading"]
-        if self.runner == "spark":  # Keeps workers, and their TensorFlow, from stage to stage.
-            return ["--environment_cache_millis=600000"]
+            return [f"--direct_num_workers={threads}", "--direct_running_mode=multi_threading"]
+        if self.runner == "spark":
+            return spark.defaults(self._given, threads)
         has_image = any(flag.startswith("--sdk_container_image") for flag in self._flags)
         if self.runner == "dataflow" and not has_image:
             return [f"--extra_package={shipping.source_package(self._folder.name)}"]

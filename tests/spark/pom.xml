@@ -1,0 +1,53 @@
+<!-- Assembles Beam's Spark job server from the runner's library and Spark's own jars. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>beamctr</groupId>
+  <artifactId>job-server</artifactId>
+  <version>0</version>
+  <properties>
+    <beam.version>2.77.0</beam.version>
+    <spark.version>3.5.5</spark.version>
+  </properties>
+  <dependencies>
+    <!-- Spark comes first, so that its versions of shared libraries win. -->
+    <dependency>
+      <groupId>com.fasterxml.jackson.core</groupId>
+      <artifactId>jackson-core</artifactId>
+      <version>2.15.2</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-core_2.12</artifactId>
+      <version>${spark.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-streaming_2.12</artifactId>
+      <version>${spark.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.beam</groupId>
+      <artifactId>beam-runners-spark-3</artifactId>
+      <version>${beam.version}</version>
+    </dependency>
+  </dependencies>
+  <build>
+    <directory>../../build/spark</directory>
+    <finalName>job-server</finalName>
+    <plugins>
+      <plugin>
+        <artifactId>maven-jar-plugin</artifactId>
+        <version>3.4.2</version>
+        <configuration>
+          <archive>
+            <manifest>
+              <mainClass>org.apache.beam.runners.spark.SparkJobServerDriver</mainClass>
+              <addClasspath>true</addClasspath>
+              <classpathPrefix>dependency/</classpathPrefix>
+            </manifest>
+          </archive>
+        </configuration>
+      </plugin>
+    </plugins>
+  </build>
+</project>
