@@ -36,16 +36,16 @@ class Preprocessing:
 
     def _tokens(self, inputs: Tensors) -> Tensors:
         layout, tokens = self.layout, inputs["tokens"]
-        spaces = self._spaces(inputs["token_columns"])
+        # The last entries serve the blanks in a batch of statistics, even if no column has tokens.
+        spaces = tf.gather(tf.constant([*layout.token_spaces, 0]), inputs["token_columns"])
 
-        def of_space(values: list[int]) -> tf.Tensor:
-            return tf.gather(tf.constant(values, tf.int64), spaces)
+        def of_space(values: list[int] | list[str], dtype: tf.DType) -> tf.Tensor:
+            return tf.gather(tf.constant([*values, "" if dtype == tf.string else 1], dtype), spaces)
 
-        counted = inputs["token_counts"] > 0  # The rest are blanks, beside counted numbers.
-        theirs = self._spaces(inputs["token_columns"][counted])
-        keys = self._keys(tokens, spaces)
+        names = of_space([space.name for space in layout.spaces], tf.string)
+        keys = _escape(tf.strings.join([names, tokens], "\t"))
         (path,) = tft.experimental.ptransform_analyzer(
-            [self._keys(tokens[counted], theirs), theirs, inputs["token_counts"][counted]],
+            [keys, spaces, inputs["token_counts"]],
             RankTokens(layout, self.batches),
             output_dtypes=[tf.string],
             output_shapes=[[]],
@@ -54,18 +54,11 @@ class Preprocessing:
         )
         line = tft.apply_vocabulary(keys, path)
         hashes = tf.strings.to_hash_bucket_fast(tokens, PRIME)
-        missing = of_space([space.start for space in layout.spaces])
-        oov = missing + 1 + hashes % of_space([space.buckets for space in layout.spaces])
+        missing = of_space([space.start for space in layout.spaces], tf.int64)
+        oov = missing + 1 + hashes % of_space([space.buckets for space in layout.spaces], tf.int64)
         present = tf.where(line >= 0, layout.reserved + line, oov)
         ids = tf.where(tf.equal(tokens, ""), missing, present)
         return {"token_ids": ids, "token_keys": keys, "token_hashes": hashes}
-
-    def _spaces(self, columns: tf.Tensor) -> tf.Tensor:
-        return tf.gather(tf.constant(self.layout.token_spaces, tf.int32), columns)
-
-    def _keys(self, tokens: tf.Tensor, spaces: tf.Tensor) -> tf.Tensor:
-        names = tf.constant([space.name for space in self.layout.spaces], tf.string)
-        return _escape(tf.strings.join([tf.gather(names, spaces), tokens], "\t"))
 
     def _times(self, seconds: tf.Tensor) -> tf.Tensor:
         fields = self.layout.of_kind("time")

@@ -17,7 +17,7 @@ def adagrad(w, state, g, step, factor):
 def adam(w, state, g, step, factor):
     g = g + L2 * w
     m, v = 0.9 * state.get("m", 0) + 0.1 * g, 0.999 * state.get("v", 0) + 0.001 * g**2
-    change = m / (1 - 0.9**step) / np.sqrt(v / (1 - 0.999**step))
+    change = np.sqrt(1 - 0.999**step) / (1 - 0.9**step) * m / (np.sqrt(v) + 1e-7)
     return w - RATE * factor * change, {"m": m, "v": v}
 
 

@@ -113,7 +113,9 @@ def test_every_op_of_the_step_has_a_gpu_kernel(shop, settings):
 @pytest.mark.parametrize("optimizer", ["adagrad", "adam", "ftrl"])
 def test_no_tensor_in_the_step_is_as_long_as_the_table(shop, optimizer):
     data, settings = Data.open(str(shop.data)), {"name": optimizer, "l2": 0.5}
-    learner, _, _, arguments = step_once(data, embedding_optimizer=settings, wide_optimizer=settings)
+    learner, _, _, arguments = step_once(
+        data, embedding_optimizer=settings, wide_optimizer=settings
+    )
     operations = learner.step.get_concrete_function(*arguments).graph.get_operations()
     shapes = [output.shape for operation in operations for output in operation.outputs]
     assert data.manifest.table_rows not in {shape[0] for shape in shapes if shape.rank}
