@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pipeline.hashing import text_buffers
 from pipeline.tokens import whole
 from schemas.features import Numeric, Timestamp, TokenList
 from schemas.layout import Field, Layout
@@ -40,14 +41,15 @@ def raw_numbers(columns: Any, layout: Layout) -> Iterator[NDArray[np.float32]]:
 def row_inputs(columns: Any, rows: int, layout: Layout, lookup: Callable[[Any], Any]) -> Arrays:
     """The inputs of `Transform.encode`, from a typed table or a dict of columns.
 
-    `lookup` is `Transform.lookup`, and gets each column's distinct tokens once.
+    `lookup` is `Transform.lookup_joined`, and gets each column's distinct tokens once.
     """
     schema, fields = layout.schema, layout.token_fields
     encoded = [token_column(columns[f"token/{field.name}"]) for field in fields]
     sizes = [len(text) for text, _ in encoded]
     text = pa.concat_arrays([pa.array([], pa.string()), *(text for text, _ in encoded)])
     sources = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-    found = lookup({"tokens": text.view("binary").to_numpy(False), "token_columns": sources})
+    offsets, data = text_buffers(text)
+    found = lookup({"text": data.tobytes(), "offsets": offsets, "token_columns": sources})
     starts = np.cumsum([0, *sizes])
 
     def gathered(name: str, chosen: list[Field]) -> list[NDArray[Any]]:

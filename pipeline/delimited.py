@@ -42,6 +42,7 @@ def parse(
             column_types={position: types[name] for position, name in names.items()},
             include_columns=list(names),
             null_values=["", *missing],
+            check_utf8=not text.data.isascii(),  # One pass is far quicker than a check per cell.
         ),
     )
     return table.rename_columns(list(names.values()))

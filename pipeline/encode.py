@@ -99,7 +99,7 @@ class _Encoder:
         self._transform, self._layout = transform, layout
         self._roles = _roles(table)
         self._inputs = batch.row_inputs(
-            table, len(table), layout, lambda tokens: transform.lookup(as_tensors(tokens))
+            table, len(table), layout, lambda tokens: transform.lookup_joined(as_tensors(tokens))
         )
 
     def encode(self, rows: Rows) -> tuple[Tensors, rates.Tallies]:

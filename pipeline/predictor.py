@@ -42,7 +42,7 @@ class Predictor:
         self._purpose = Purpose(self.layout.schema, training=False)
         self._model = load_saved_model(f"{folder}/{finished.export}")
         # A restored function takes longer to choose its one trace than to run a small batch.
-        (self._lookup,) = self._model.transform.lookup.concrete_functions
+        (self._lookup,) = self._model.transform.lookup_joined.concrete_functions
         (self._logits,) = self._model.row_logits.concrete_functions
 
     def predict(self, rows: Any) -> Floats:

@@ -2,6 +2,7 @@
 
 import argparse
 import atexit
+import gc
 import logging
 import os
 import sys
@@ -58,6 +59,8 @@ def run(main: Callable[[], None]) -> NoReturn:
     log.addHandler(logging.StreamHandler(_terminal))
     log.setLevel(logging.INFO)
     log.propagate = False
+    gc.set_threshold(50_000)  # The default rescans TensorFlow's objects all through its import.
+    sys.setswitchinterval(0.0005)  # A thread that is back from Arrow gets the GIL this soon.
     status = 0
     try:
         main()

@@ -95,9 +95,11 @@ def _open(outer: Member) -> Iterator[Member]:
         with tarfile.open(fileobj=stream, mode="r:", ignore_zeros=True) as tar:
             for entry in tar:
                 if entry.isfile() and not is_clutter(entry.name):
-                    yield from _open(_inner(outer, entry.name, tar.extractfile(entry), True))
-        while stream.read(1 << 20):  # The checksum of a compressed archive comes last.
-            pass
+                    content = tar.extractfile(entry)
+                    yield from _open(_inner(outer, entry.name, content, True))
+                    if outer.packed:  # A seek would inflate what is left 8 KB at a time.
+                        _drain(content)
+        _drain(stream)  # The checksum of a compressed archive comes last.
     elif start.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(stream) as archive:
             for name in sorted(archive.namelist(), key=storage.natural):
@@ -108,6 +110,11 @@ def _open(outer: Member) -> Iterator[Member]:
         yield dataclasses.replace(outer, stream=whole, parquet=True)
     else:
         yield outer
+
+
+def _drain(stream: Any) -> None:
+    while stream.read(4 << 20):
+        pass
 
 
 def _inner(outer: Member, name: str, stream: Any, unordered: bool) -> Member:

@@ -31,6 +31,13 @@ TOKENS = {
     "token_columns": tf.TensorSpec([None], tf.int32),
 }
 
+# The same tokens end to end, as Arrow holds them, so that none has to become a Python object.
+JOINED_TOKENS = {
+    "text": tf.TensorSpec([], tf.string),
+    "offsets": tf.TensorSpec([None], tf.int32),
+    "token_columns": TOKENS["token_columns"],
+}
+
 Tensors = dict[str, tf.Tensor]
 
 
@@ -74,6 +81,11 @@ class Transform(tf.Module):
             found = graph(tokens)  # tf.Transform's only integers are int64.
             return {name: tf.cast(found[name], tf.int32) for name in ("token_ids", "token_hashes")}
 
+        def lookup_joined(joined: Tensors) -> Tensors:
+            starts, ends = joined["offsets"][:-1], joined["offsets"][1:]
+            tokens = tf.strings.substr(joined["text"], starts, ends - starts)
+            return self.lookup({"tokens": tokens, "token_columns": joined["token_columns"]})
+
         def keys(tokens: Tensors) -> tf.Tensor:
             """Tokens as the vocabulary file spells them."""
             return graph(tokens)["token_keys"]
@@ -84,5 +96,8 @@ class Transform(tf.Module):
             return {"ids": ids, "numbers": found["numbers"], "item_weights": found["item_weights"]}
 
         self.lookup = tf.function(lookup, input_signature=[TOKENS], autograph=False)
+        self.lookup_joined = tf.function(
+            lookup_joined, input_signature=[JOINED_TOKENS], autograph=False
+        )
         self.keys = tf.function(keys, input_signature=[TOKENS], autograph=False)
         self.encode = tf.function(encode, input_signature=[row_specs(layout)], autograph=False)
