@@ -39,8 +39,10 @@ def seconds_each(call: Callable[[], Any], budget: float = 2.0) -> float:
     return float(np.median(times[3:]))
 
 
-def step_rate(data: Data, team: Team, table_rows: int | None = None, **settings: Any) -> float:
-    """Rows per second. With `table_rows`, each known token moves to a row far from its own."""
+def stepper(
+    data: Data, team: Team, table_rows: int | None = None, **settings: Any
+) -> Callable[[], float]:
+    """What measures rows per second. `table_rows` scatters the ids over a table of that size."""
     config, size = Config.resolve(settings, "settings", **LARGE_LOG), data.manifest.table_rows
     manifest = data.manifest.model_copy(update={"table_rows": table_rows or size})
     learner = build(Data(data.folder, manifest), config, team)
@@ -58,7 +60,7 @@ def step_rate(data: Data, team: Team, table_rows: int | None = None, **settings:
             tally = learner.step(batches, tf.constant(update, tf.int64), tf.constant(0.1), tally)
         return float(tally.loss)
 
-    return 10 * config.batch_size / seconds_each(ten_steps)
+    return lambda: 10 * config.batch_size / seconds_each(ten_steps)
 
 
 def training(folder: str) -> None:
@@ -68,11 +70,12 @@ def training(folder: str) -> None:
     batches.reduce(0, lambda count, _: count + 1).numpy()
     print(f"| tf.data alone | {2000 * 4096 / (time.perf_counter() - started):,.0f} rows/s |")
     for model in MODELS:
-        print(f"| Steps of `{model}` | {step_rate(data, team, model=model):,.0f} rows/s |")
-    mixed = step_rate(data, team, mixed_precision=True)
+        print(f"| Steps of `{model}` | {stepper(data, team, model=model)():,.0f} rows/s |")
+    mixed = stepper(data, team, mixed_precision=True)()
     print(f"| Steps of `deepfm`, mixed precision | {mixed:,.0f} rows/s |")
-    small, large = (step_rate(data, team, rows) for rows in (100_000, 10_000_000))
-    print(f"| Step time, a 10M-row table against a 100k-row one | {small / large:.2f}x |")
+    small, large = (stepper(data, team, rows) for rows in (100_000, 10_000_000))
+    ratio = np.median([small() / large() for _ in range(5)])  # In turns, since machines drift.
+    print(f"| Step time, a 10M-row table against a 100k-row one | {ratio:.2f}x |")
 
 
 def serving(run: str, archive: str) -> None:

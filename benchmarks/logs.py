@@ -18,7 +18,7 @@ features:
   - cross: [city, item]
   - cross: [device, shop, seen:hour]
 """
-SHOP_CELLS = 12  # Per row, with each list as one cell.
+SHOP_CELLS = 15  # Per row: ten single values, and two lists of 2.5 items on average.
 
 
 def _tokens(random: np.random.Generator, rows: int, prefix: str, values: int) -> pa.Array:

@@ -1,6 +1,7 @@
 """Reads a source as blocks of raw rows: text cut between records, or Parquet batches."""
 
 import dataclasses
+import io
 import itertools
 from collections.abc import Iterator
 from typing import IO, Any
@@ -83,10 +84,8 @@ class Reader:
                     line += len(table)
                 return
             if span and span.dialect:
-                member.stream.seek(span.start)
                 found, size = span.dialect, span.end - span.start
-                texts = lines.cut(b"", member.stream, member.name, span.line, found, size)
-                texts = itertools.islice(texts, 1)  # It ends at a record's end, so this is all.
+                texts = _text_of(span, found, member)
             else:
                 found, _, size, texts = self._texts(source, member)
             for text in texts:
@@ -117,7 +116,8 @@ class Reader:
         found, start, _, texts = self._texts(source, member)
         spans = []
         for text in texts:
-            spans.append(Span(start, start + text.size, text.line, found))
+            longest = text.longest if len(text.data) == text.size else None
+            spans.append(Span(start, start + text.size, text.line, found, longest))
             start += text.size
         return spans
 
@@ -158,6 +158,16 @@ class Reader:
         for column in self.purpose.required:
             if column not in positions:
                 raise UserError(f"{member.name} has no column {column!r}")
+
+
+def _text_of(span: Span, found: Dialect, member: Member) -> Iterator[lines.Text]:
+    """A span's one text. The scan has checked it, so it is cut again only if it needs tidying."""
+    member.stream.seek(span.start)
+    data = bytearray(span.end - span.start)
+    del data[member.stream.readinto(data) :]
+    if span.longest and data.endswith(found.newline):
+        return iter([lines.Text(data, span.line, len(data), span.longest)])
+    return lines.cut(bytes(data), io.BytesIO(), member.name, span.line, found, len(data) + 1)
 
 
 def _read_head(stream: IO[bytes], name: str) -> tuple[bytes, int]:

@@ -17,7 +17,7 @@ from schemas.transform import VOCABULARY, Tensors
 PRIME = 2**31 - 1
 CROSS_FACTOR = 1_103_515_245
 ESCAPES = ((r"\\", r"\\\\"), ("\n", r"\\n"), ("\r", r"\\r"))  # A text vocabulary is lines.
-DAY, HOUR, THURSDAY = 86_400, 3_600, 3  # 1 January 1970 was a Thursday; Monday is 0.
+HOUR, THURSDAY = 3_600, 3  # 1 January 1970 was a Thursday; Monday is 0.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +65,8 @@ class Preprocessing:
         seconds = tf.gather(seconds, tf.constant([f.source for f in fields], tf.int32), axis=1)
         present = tf.math.is_finite(seconds)
         seconds = tf.where(present, seconds, tf.zeros_like(seconds))
-        hour, weekday = seconds // HOUR % 24, (seconds // DAY + THURSDAY) % 7
+        hours = tf.cast(seconds // HOUR, tf.int64)  # A remainder of floats is many times slower.
+        hour, weekday = hours % 24, (hours // 24 + THURSDAY) % 7
         is_hour = tf.constant([field.form == "hour" for field in fields], tf.bool)
         part = tf.cast(tf.where(is_hour, hour, weekday), tf.int32)
         return tf.constant([f.start for f in fields], tf.int32) + tf.where(present, 1 + part, 0)

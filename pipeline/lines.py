@@ -35,6 +35,14 @@ class Quotes:
     def __init__(self, text: bytearray, dialect: Dialect) -> None:
         data = np.frombuffer(text, np.uint8)
         quotes = find(text, QUOTE) if dialect.quoted and b'"' in text else np.zeros(0, np.int64)
+        may_precede = np.zeros(256, bool)
+        may_precede[[ord(dialect.separator), 10, 13, QUOTE]] = True
+        openers = quotes[2 if text.startswith(b'"') else 0 :: 2]
+        if may_precede.take(data.take(openers - 1)).all():  # As writers quote: parity decides.
+            self._starts, self.padding = quotes, (quotes[:0], quotes[:0])
+            self._inside = np.tile([False, True], len(quotes) // 2 + 1)
+            return
+
         firsts = np.flatnonzero(np.diff(quotes, prepend=-2) > 1)
         starts, odd = quotes[firsts], np.diff(firsts, append=len(quotes)) % 2 == 1
 

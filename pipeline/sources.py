@@ -21,6 +21,7 @@ class Span:
     end: int
     line: int
     dialect: Dialect | None = None
+    longest: int | None = None  # The longest record, if the text can be parsed as it is.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Turns a column of any type into seconds since 1970, however its dates are written."""
 
+import contextlib
 import re
 import warnings
 from collections.abc import Sequence
@@ -32,6 +33,9 @@ def seconds(column: Any, missing: Sequence[str], spelling: str | None) -> Second
         column = column.cast(pa.timestamp("ms"))
     if pa.types.is_timestamp(column.type):
         return _from_timestamps(whole(column))
+    if not (spelling or missing) and len(column) and re.match(r"\d{4}-", str(column[0])):
+        with contextlib.suppress(pa.ArrowInvalid):  # Times seldom repeat, so try them as they are.
+            return _from_timestamps(whole(column).cast(pa.timestamp("us")))
     encoded = tokens(column, missing)
     text = encoded.dictionary
     present = ~holds(pc.is_in(text, pa.array([EMPTY.as_py(), "NaT", *numerals.NO_NUMBER])))

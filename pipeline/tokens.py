@@ -82,13 +82,16 @@ def padded(
     Also returns each slot's index among the items, with -1 for padding.
     """
     indices = items.indices.to_numpy()
-    present = np.flatnonzero(holds(pc.not_equal(items.dictionary, EMPTY))[indices])
-    rows = np.repeat(np.arange(len(lengths)), lengths)[present]
-    counts = np.bincount(rows, minlength=len(lengths))
-    places = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
-    fits = places < width
+    present, counts = np.arange(len(indices)), lengths
+    if not (named := holds(pc.not_equal(items.dictionary, EMPTY))).all():
+        present = np.flatnonzero(named.take(indices))
+        counts = np.diff(np.searchsorted(present, np.cumsum(lengths)), prepend=0)
+    if counts.max(initial=0) > width:
+        places = np.arange(len(present)) - np.repeat(np.cumsum(counts) - counts, counts)
+        present, counts = present[places < width], np.minimum(counts, width)
+    shifts = np.arange(len(counts)) * width - (np.cumsum(counts) - counts)
     source = np.full(len(lengths) * width, -1)
-    source[(rows * width + places)[fits]] = present[fits]
+    source[np.arange(len(present)) + np.repeat(shifts, counts)] = present
     text = pa.concat_arrays([items.dictionary, pa.array([""])])
-    slots = np.append(indices.astype(np.int32), np.int32(len(text) - 1))[source]
+    slots = np.append(indices.astype(np.int32), np.int32(len(text) - 1)).take(source)
     return pa.FixedSizeListArray.from_arrays(dictionary_array(text, slots), width), source
