@@ -2,6 +2,7 @@
 
 import itertools
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -12,6 +13,7 @@ from tests import logs
 from trainer.config import Config
 from trainer.data import Data
 from trainer.models import MODELS
+from trainer.models.dropout import Dropout
 from trainer.network import Network
 from trainer.train import train
 
@@ -164,3 +166,14 @@ def test_deep_and_wide_take_chosen_features(shop):
     ]
     assert (sides["embeddings"].numbers, sides["wide"].numbers) == ((0, 1), ())
     assert [f.name for f in sides["wide"].fields] == ["item x device"]
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
+def test_dropout_drops_its_share_afresh_each_time_and_keeps_the_mean(rate):
+    keras.utils.set_random_seed(0)
+    layer, ones = Dropout(rate), tf.ones([1001, 99])
+    first, second = (layer(ones, training=True).numpy() for _ in range(2))
+    assert np.unique(first) == pytest.approx([0, 1 / (1 - rate)], rel=1e-3)
+    assert (first == 0).mean() == pytest.approx(rate, abs=0.005)
+    assert ((first == 0) & (second == 0)).mean() == pytest.approx(rate**2, abs=0.005)
+    assert (layer(ones).numpy() == 1).all()

@@ -4,6 +4,7 @@ import keras
 import tensorflow as tf
 
 from trainer.config import Config
+from trainer.models.dropout import Dropout
 
 
 class Hidden(keras.Layer):
@@ -13,7 +14,7 @@ class Hidden(keras.Layer):
         super().__init__()
         self.dense = keras.layers.Dense(width)
         self.norm = keras.layers.BatchNormalization(momentum=0.9) if batch_norm else None
-        self.dropout = keras.layers.Dropout(dropout) if dropout else None
+        self.dropout = Dropout(dropout) if dropout else None
 
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         x = self.dense(x)
