@@ -145,7 +145,7 @@ def classic(bench: Bench) -> Rows:
     peer = bench.peer_training("tutorial", 1_000_000, sys.executable)
     yield "The tutorial DeepFM on 1M rows", f"{peer['rate']:,.0f} rows/s"
     bench.prepare(bench.archive(1_000_000), "data", "--config", "deepfm_classic")
-    _, run = bench.train("data", "--config", "deepfm_classic", "--epochs", 1)
+    _, run = bench.train("data", "--config", "deepfm_classic")
     yield (
         "`deepfm_classic` on them",
         f"{run.rows_per_second:,.0f} rows/s: {run.rows_per_second / peer['rate']:.1f}x",

@@ -112,7 +112,7 @@ class Cells:
         if schema.group:
             self.columns["group"] = tokens.tokens(self._get(schema.group), schema.missing)
         if schema.time and by_time:
-            order = self._seconds(schema.time.column, schema.time_format)
+            order = self._seconds(schema.time.column, schema.time_format, clock=False)
             self._check(np.isnan(order), schema.time.column, "is no time, which the split needs")
             self.columns["time"] = order
 
@@ -185,8 +185,8 @@ class Cells:
         self._check(wrong, listed.weights, f"is not one number for each item of {name}")
         self.columns[f"items/{name}"] = pa.FixedSizeListArray.from_arrays(slots, listed.max_length)
 
-    def _seconds(self, name: str, spelling: str | None) -> times.Seconds:
-        values = times.seconds(self._get(name), self._schema.missing, spelling)
+    def _seconds(self, name: str, spelling: str | None, clock: bool = True) -> times.Seconds:
+        values = times.seconds(self._get(name), self._schema.missing, spelling, clock)
         reason = f"does not fit the format {spelling}" if spelling else NOT_A_TIME
         self._check(np.isinf(values), name, reason)
         return values

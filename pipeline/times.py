@@ -20,14 +20,17 @@ PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 MAX_SPELLINGS = 8
 COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?$"  # 20240131, 202401311200
 COMPACT_HOURS = r"^20\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d$"  # Or else epoch seconds in the 2030s.
+# The formats for plain numbers: the number at 1 January 1970, and the seconds in a unit.
+COUNTS = {"seconds": (0, 1), "spreadsheet": (25_569, 86_400)}
+SPREADSHEET_DAYS = (32_874, 73_051)  # From 1990 to 2100.
 
 Seconds = NDArray[np.floating]
 
 
-def seconds(column: Any, missing: Sequence[str], spelling: str | None) -> Seconds:
+def seconds(column: Any, missing: Sequence[str], spelling: str | None, clock: bool) -> Seconds:
     """A column as epoch seconds: NaN where it is missing, and infinite where it is no clear time.
 
-    A time without a zone is UTC.
+    A time without a zone is UTC. Without `clock` only the order matters, and so the unit does not.
     """
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
@@ -42,6 +45,9 @@ def seconds(column: Any, missing: Sequence[str], spelling: str | None) -> Second
     values = np.full(len(text), np.nan)
     if present.any():
         values[present] = _read(text.filter(present), spelling)
+        first, last = SPREADSHEET_DAYS
+        if clock and not spelling and ((values >= first) & (values < last))[present].all():
+            values[present] = np.inf  # A spreadsheet's days, or else seconds on 1 January 1970.
     return values[encoded.indices.to_numpy()]
 
 
@@ -51,6 +57,9 @@ def _from_timestamps(stamps: pa.Array) -> Seconds:
 
 
 def _read(text: pa.Array, spelling: str | None) -> Seconds:
+    if spelling in COUNTS:
+        origin, unit = COUNTS[spelling]
+        return np.round((numerals.numbers(text, (), None) - origin) * unit, 3)
     if spelling:
         return _strptime(text, spelling)
     values = np.full(len(text), np.inf)

@@ -43,7 +43,7 @@ def as_text(values: pa.Array, missing: Sequence[str] = ()) -> pa.Array:
         is_whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < 2.0**63)
         integers = pa.array(np.where(is_whole, numbers, 0).astype(np.int64)).cast(pa.string())
         text = pc.if_else(np.isnan(numbers), EMPTY, pc.if_else(is_whole, integers, text))
-    text = pc.ascii_trim(text.fill_null(EMPTY) if text.null_count else text, SPACES)
+    text = pc.utf8_trim(text.fill_null(EMPTY) if text.null_count else text, SPACES)
     return pc.if_else(pc.is_in(text, pa.array(missing)), EMPTY, text) if missing else text
 
 

@@ -3,12 +3,13 @@
 import argparse
 import atexit
 import gc
+import io
 import logging
 import os
 import sys
 import tempfile
 from collections.abc import Callable
-from typing import Any, NoReturn, TextIO
+from typing import Any, NoReturn, TextIO, cast
 
 from tqdm import tqdm
 
@@ -61,6 +62,7 @@ def run(main: Callable[[], None]) -> NoReturn:
     log.propagate = False
     gc.set_threshold(50_000)  # The default rescans TensorFlow's objects all through its import.
     sys.setswitchinterval(0.0005)  # A thread that is back from Arrow gets the GIL this soon.
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", errors="backslashreplace")
     status = 0
     try:
         main()

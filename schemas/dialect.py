@@ -109,7 +109,7 @@ def require_columns(
     if not absent:
         return
     others = [column for at, column in enumerate(found) if at not in positions.values()]
-    hint = f" (its nearest is {nearest(absent[0], others)!r})" if others else ""
+    hint = f" (of its unused ones, {nearest(absent[0], others)!r} is nearest)" if others else ""
     more = f", nor {len(absent) - 1} more of the schema's; is --schema right?" if absent[1:] else ""
     error = UnrelatedError if 2 * len(absent) > len(required) else UserError
     raise error(f"{name} has no column {absent[0]!r}{hint}{more}")

@@ -4,6 +4,6 @@ Spaces around a token are dropped, and so is the `.0` that a DataFrame adds to w
 Booleans, which every tool spells its own way, are put in lower case.
 """
 
-SPACES = " \t\r\n\v\f"
+SPACES = " \t\r\n\v\f\u00a0"
 BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 WHOLE_FLOAT = r"^(-?\d+)\.0$"  # Replaced by its group.

@@ -11,7 +11,7 @@ from schemas.errors import StorageError
 from schemas.features import Categorical, Numeric, Timestamp, TokenList
 from schemas.layout import Layout, input_name
 from schemas.manifest import EXPORT_EXTRAS
-from schemas.tokens import BOOLEANS, WHOLE_FLOAT
+from schemas.tokens import BOOLEANS, SPACES, WHOLE_FLOAT
 from schemas.transform import Transform, row_specs
 from trainer.data import Data
 from trainer.features import columns
@@ -140,7 +140,8 @@ def _row_inputs(cells: Batch, layout: Layout, transform: Transform) -> Batch:
 
 def _tidy(tokens: tf.Tensor, missing: tuple[str, ...]) -> tf.Tensor:
     """The rule of `schemas.tokens`, so that a request may hold a cell as the log did."""
-    tokens = tf.strings.regex_replace(tf.strings.strip(tokens), WHOLE_FLOAT, r"\1")
+    tokens = tf.strings.regex_replace(tokens, f"^[{SPACES}]+|[{SPACES}]+$", "")
+    tokens = tf.strings.regex_replace(tokens, WHOLE_FLOAT, r"\1")
     for spelled, token in (BOOLEANS | dict.fromkeys(missing, "")).items():
         tokens = tf.where(tf.equal(tokens, spelled), token, tokens)
     return tokens

@@ -208,7 +208,7 @@ LONG_TAR = tar({"train.txt": gzip.decompress(LONG).decode()})
         ("", "is empty"),
         (UNLABELLED, "is unlabelled"),
         ("n,a,b\n" + UNLABELLED, "is unlabelled"),
-        ("y,n,a,c\n" + BODY, r"has no column 'b' \(its nearest is 'c'\)"),
+        ("y,n,a,c\n" + BODY, r"has no column 'b' \(of its unused ones, 'c' is nearest\)"),
         ("y,n,a,b,B\n1,2,3,4,5\n".replace("b,B", "b,b"), "2 columns named 'b'"),
         ("p,q,r,s,t,u,v\n1,2,3,4,5,6,7\n", "7 fields where the schema lists 4. Is --schema right"),
         (BODY.replace(",", "^"), "found no separator"),
@@ -288,6 +288,22 @@ def test_spellings_of_a_time(tmp_path, cells):
         {"label": [1] * 3, "seconds/t": [1706706300, 1706745600, None]},
         [],
     )
+
+
+def test_a_spreadsheets_day_numbers_are_not_taken_for_seconds(tmp_path):
+    path = save(tmp_path, "y,t\n1,45322.5451388889\n0,45323\n")
+    assert "give its `format`" in str(read(path, TIMED)[1][0])
+    for name, expected in (
+        ("spreadsheet", [1706706300, 1706745600]),
+        ("seconds", [45322.545, 45323]),
+    ):
+        schema = schema_of(f"label: y\nfeatures: [{{timestamp: t, format: {name}}}]")
+        assert read(path, schema)[0]["seconds/t"] == expected
+
+
+def test_no_break_spaces_around_a_cell_are_dropped(tmp_path):
+    columns, _ = read(save(tmp_path, "1,\u00a02,\u00a0à\u00a0,b\u00a0c\n"), SCHEMA)
+    assert list(columns.values()) == [[1], [2], ["à"], ["b\u00a0c"]]
 
 
 def test_a_date_that_reads_in_two_ways_asks_for_its_format(tmp_path):
