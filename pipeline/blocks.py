@@ -124,7 +124,8 @@ class Reader:
     def _batches(self, source: Source, member: Member) -> Iterator[pa.Table]:
         try:
             file = pyarrow.parquet.ParquetFile(member.stream)
-            names = file.schema_arrow.names
+            stored, folders = file.schema_arrow.names, containers.partitions(member.name)
+            names = [*stored, *(name for name in folders if name not in stored)]
             positions = dialect.match_columns(names, self.purpose.wanted, member.name)
             dialect.require_columns(
                 names, positions, self.purpose.schema.input_columns, member.name
@@ -132,8 +133,15 @@ class Reader:
             self._admit(positions, source, member)
             groups = range(source.span.start, source.span.end) if source.span else None
             columns = [names[position] for position in positions.values()]
-            for batch in file.iter_batches(self.chunk_rows, groups, columns, use_threads=False):
-                yield pa.table(batch.select(columns).columns, list(positions))
+            read = [name for name in columns if name in stored]
+            for batch in file.iter_batches(self.chunk_rows, groups, read, use_threads=False):
+                cells = [
+                    batch[name]
+                    if name in read
+                    else pa.repeat(pa.scalar(folders[name], pa.string()), len(batch))
+                    for name in columns
+                ]
+                yield pa.table(cells, list(positions))
         except pa.ArrowInvalid as error:
             raise OSError(error) from None
 

@@ -113,7 +113,9 @@ class Cells:
             self.columns["group"] = tokens.tokens(self._get(schema.group), schema.missing)
         if schema.time and by_time:
             order = self._seconds(schema.time.column, schema.time_format, clock=False)
-            self._check(np.isnan(order), schema.time.column, "is no time, which the split needs")
+            self._check(
+                np.isnan(order), schema.time.column, "is no time; --split random needs none"
+            )
             self.columns["time"] = order
 
     def _add_scoring_roles(self, group_by: str | None) -> None:

@@ -36,6 +36,7 @@ class Encoding:
     splitter: Splitter
     scratch: Scratch
     draft: str
+    first_added: int | None  # The first id that --extend has just added.
 
     def run(self, engine: Engine, chunks: list[Chunk]) -> list[dict[str, Any]]:
         """For each chunk, and each split that it has rows of: the shard, totals and tallies."""
@@ -82,7 +83,7 @@ class Encoding:
         def serialized() -> Iterable[bytes]:
             for first in range(0, blocks, step):
                 edges = bounds[first : first + step + 1]
-                tensors, tally = encoder.encode(rows[edges[0] : edges[-1]])
+                tensors, tally = encoder.encode(rows[edges[0] : edges[-1]], self.first_added)
                 tallies.append(tally)
                 yield from records.pack(tensors, edges - edges[0]) if packed else _examples(tensors)
 
@@ -102,12 +103,12 @@ class _Encoder:
             table, len(table), layout, lambda tokens: transform.lookup_joined(as_tensors(tokens))
         )
 
-    def encode(self, rows: Rows) -> tuple[Tensors, rates.Tallies]:
+    def encode(self, rows: Rows, first_added: int | None) -> tuple[Tensors, rates.Tallies]:
         inputs = {name: values.take(rows, axis=0) for name, values in self._inputs.items()}
         encoded = self._transform.encode(as_tensors(inputs))
         tensors = {name: np.asarray(tensor) for name, tensor in encoded.items()}
         tensors |= {name: values.take(rows, axis=0) for name, values in self._roles.items()}
-        tally = rates.tally(inputs, self._layout)
+        tally = rates.tally(inputs, self._layout, first_added)
         return {name: tensors[name] for name in self._layout.tensors}, tally
 
     def totals(self, rows: Rows) -> list[float]:

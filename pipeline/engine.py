@@ -50,7 +50,7 @@ class Engine:
         known = [f"--{name}" for name in options.get_all_options(display_warnings=False)]
         for name in options.get_all_options(retain_unknown_options=True, display_warnings=False):
             if f"--{name}" not in known:
-                raise UserError(unknown("flag", f"--{name}", known))
+                raise UserError(unknown("flag", f"--{name}", known, likeness=0.8))
         name = options.view_as(flags.StandardOptions).runner or "DirectRunner"
         self.runner = name.lower().rpartition(".")[2].removesuffix("runner")
         runners = {one.rpartition(".")[2] for one in flags.StandardOptions.ALL_KNOWN_RUNNERS}

@@ -1,7 +1,6 @@
 """Scores rows in this process, with a run's export. It needs no Beam."""
 
 import os
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,8 @@ from numpy.typing import NDArray
 
 from pipeline import batch
 from pipeline.cells import Cells, Purpose
-from schemas import dialect, storage
+from pipeline.given import Given
+from schemas import storage
 from schemas.errors import UserError
 from schemas.manifest import Run
 from schemas.transform import as_tensors, load_saved_model
@@ -31,15 +31,20 @@ class Ranking(NamedTuple):
 class Predictor:
     """A trained model, for dicts of columns, lists of dicts, Arrow tables and DataFrames.
 
-    Cells are read as the pipeline reads them, and None is a missing value.
+    Cells are read as the pipeline reads them, and None is a missing value. `schema` names one that
+    differs from the run's only in how cells are written.
     """
 
-    def __init__(self, run: str | os.PathLike[str]) -> None:
+    def __init__(
+        self, run: str | os.PathLike[str], schema: str | os.PathLike[str] | None = None
+    ) -> None:
         folder = storage.absolute(run)
         finished = Run.load(folder)
-        self.layout = finished.data(folder).layout
+        trained_on = finished.data(folder)
+        self.layout = trained_on.layout
         self._columns = self.layout.schema.input_columns
-        self._purpose = Purpose(self.layout.schema, training=False)
+        self._purpose = Purpose(trained_on.reading_schema(schema), training=False)
+        self._given = Given(self._purpose.schema)
         self._model = load_saved_model(f"{folder}/{finished.export}")
         # A restored function takes longer to choose its one trace than to run a small batch.
         (self._lookup,) = self._model.transform.lookup_joined.concrete_functions
@@ -47,20 +52,20 @@ class Predictor:
 
     def predict(self, rows: Any) -> Floats:
         """The probability of a click for each row. A dict of single values is one row."""
-        return self._predict(self._arrays(self._named(rows)))
+        return self._predict(self._given.columns(rows))
 
-    def rank(
-        self, context: Mapping[str, Any], candidates: Any, top_k: int | None = None
-    ) -> Ranking:
-        """Orders candidates. `context` holds one value for each column that they lack."""
-        columns = self._arrays(self._named(candidates))
+    def rank(self, context: Any, candidates: Any, top_k: int | None = None) -> Ranking:
+        """Orders candidates. `context` is one row, with the columns that they lack."""
+        if top_k is not None and top_k < 1:
+            raise UserError(f"top_k must be at least 1, not {top_k}")
+        columns, row = self._given.columns(candidates), self._given.columns(context, one_row=True)
         if not columns:
             raise UserError("the candidates have none of the model's columns")
-        count = len(next(iter(columns.values())))
-        shared = {
-            n: [value] * count for n, value in self._named(context).items() if n not in columns
-        }
-        probabilities = self._predict(columns | self._arrays(shared))
+        if any(len(values) != 1 for values in row.values()):
+            raise UserError("the context must be one row")
+        repeats = pa.array(np.zeros(len(next(iter(columns.values()))), np.int32))
+        shared = {name: one.take(repeats) for name, one in row.items() if name not in columns}
+        probabilities = self._predict(columns | shared)
         order = np.argsort(-probabilities, kind="stable")[:top_k]
         return Ranking(order, probabilities[order])
 
@@ -74,33 +79,6 @@ class Predictor:
             part = {name: values[start : start + BATCH_ROWS] for name, values in inputs.items()}
             logits.append(self._logits(as_tensors(part)).numpy())
         return np.asarray(np.exp(-np.logaddexp(0, -np.concatenate(logits))))
-
-    def _named(self, rows: Any) -> dict[str, Any]:
-        """The columns that the model reads, under the schema's names."""
-        if isinstance(rows, list | tuple):
-            names = dict.fromkeys(name for row in rows for name in row) or self._columns
-            rows = {name: [row.get(name) for row in rows] for name in names}
-        keys = list(rows.column_names if isinstance(rows, pa.Table | pa.RecordBatch) else rows)
-        if set(keys) <= set(self._columns):
-            return {key: rows[key] for key in keys}
-        places = dialect.match_columns([str(key) for key in keys], self._columns, "the table")
-        return {name: rows[keys[place]] for name, place in places.items()}
-
-    def _arrays(self, columns: dict[str, Any]) -> dict[str, Any]:
-        if any(
-            isinstance(one, str | bytes) or not hasattr(one, "__len__") for one in columns.values()
-        ):
-            columns = {name: [value] for name, value in columns.items()}
-        arrays = {}
-        for name, values in columns.items():
-            if isinstance(values, np.ndarray) and values.ndim > 1:
-                values = list(values)
-            try:
-                is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
-                arrays[name] = values if is_arrow else pa.array(values, from_pandas=True)
-            except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # Mixed, or beyond int64.
-                arrays[name] = pa.array([None if v is None or v != v else str(v) for v in values])
-        return arrays
 
     def _predict(self, columns: dict[str, Any]) -> Floats:
         if absent := [name for name in self._columns if name not in columns]:

@@ -110,14 +110,16 @@ def _resolve(given: dict[str, Any], earlier: Earlier | None) -> tuple[DataSettin
     settings = DataSettings.parse(given, "settings")
     if earlier:
         before, now = earlier.manifest.settings.to_dict(), settings.to_dict()
-        free = {"min_count", "max_vocabulary"} if earlier.extend else set()
+        free = {"schema", "min_count", "max_vocabulary"} if earlier.extend else {"schema"}
         for key in set(given) & set(FITTED_SETTINGS) - free:
             if now[key] != before[key]:
                 raise UserError(
                     f"{earlier.folder} was fitted with {key} {before[key]}, which stays"
                 )
         settings = DataSettings.parse({k: before[k] for k in FITTED_SETTINGS} | given, "settings")
-    schema = earlier.manifest.log_schema if earlier else settings.load_schema()
+        schema = earlier.manifest.reading_schema(given.get("schema"))
+    else:
+        schema = settings.load_schema()
     settings = settings.model_copy(update={"split": settings.split or schema.split})
     return settings, Layout(schema, settings)
 
@@ -156,13 +158,15 @@ class _Preparation:
             fit.reuse(self.earlier.folder, self.draft)
         storage.remove_folder(scratch.path("counts"))
         table_rows, sizes = fit.table_size(self.draft, layout)
-        written = encode.Encoding(layout, splitter, scratch, self.draft).run(engine, chunks)
+        before = self.earlier.manifest if self.earlier else None
+        first_added = before.table_rows if before and before.table_rows < table_rows else None
+        encoding = encode.Encoding(layout, splitter, scratch, self.draft, first_added)
+        written = encoding.run(engine, chunks)
 
         parts = {name: [one[name] for one in written if name in one] for name in SPLITS}
         rows = {name: sum(part["shard"]["rows"] for part in parts[name]) for name in SPLITS}
         if not rows["train"]:
             raise UserError(f"no training rows are left of {splitter.rows}; try --split none")
-        before = self.earlier.manifest if self.earlier else None
         unchanged = before and before.table_rows == table_rows
         described = {
             "rows": rows | {"rejected": self._set_aside(staged)},

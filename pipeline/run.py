@@ -10,6 +10,11 @@ from schemas.manifest import SPLITS, Manifest
 from schemas.settings import DataSettings, data_section
 
 SAMPLE_ROWS = 100_000
+INPUT_HELP = {
+    "input": "files, folders or globs (default: a synthetic sample)",
+    "valid_input": "ready-made validation rows",
+    "test_input": "ready-made test rows",
+}
 SETTING_HELP = {
     "schema": "criteo, movielens, avazu, adult, or a YAML file",
     "split": "time, random or none; the schema sets the default",
@@ -27,9 +32,8 @@ SETTING_HELP = {
 def main() -> None:
     parser = command.Parser("pipeline.run", __doc__)
     add, defaults = parser.add_argument, DataSettings().to_dict()
-    add("--input", nargs="+", help="files, folders or globs (default: a synthetic sample)")
-    add("--valid_input", nargs="+", default=[], help="ready-made validation rows")
-    add("--test_input", nargs="+", default=[], help="ready-made test rows")
+    for name, text in INPUT_HELP.items():
+        add(f"--{name}", nargs="+", action="extend", default=[], help=text)
     add("--output", default="out/data", help="the prepared folder (default: %(default)s)")
     add("--config", help="a named configuration or a YAML file, whose `data` section applies")
     for name, text in SETTING_HELP.items():
@@ -44,6 +48,8 @@ def main() -> None:
     DataSettings.parse(configured, f"{ours.config}: data")
     settings = configured | given
     DataSettings.parse(settings, "flags").load_schema()
+    if not ours.input and settings.get("schema", "criteo") != "criteo":
+        parser.error("--input is needed, because the built-in sample has Criteo's columns")
 
     # Beam already keeps every core busy, so TensorFlow's own threads would only get in the way.
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")

@@ -9,8 +9,9 @@ def main() -> None:
     parser = command.Parser("pipeline.score", __doc__)
     add = parser.add_argument
     add("--run", required=True, help="a finished run's folder")
-    add("--input", nargs="+", required=True, help="files, folders or globs")
+    add("--input", nargs="+", action="extend", required=True, help="files, folders or globs")
     add("--output", default="out/scores.csv", help="(default: %(default)s)")
+    add("--schema", help="the run's schema with other formats or file settings")
     add("--top_k", type=int, help="keep only each group's K best rows")
     add("--group_by", metavar="COLUMN", help="the column that --top_k groups by")
     add("--max_bad_rows", type=int, default=0, help="leave up to N malformed rows unscored")
@@ -28,6 +29,7 @@ def main() -> None:
         ours.run,
         ours.input,
         ours.output,
+        schema=ours.schema,
         top_k=ours.top_k,
         group_by=ours.group_by,
         max_bad_rows=ours.max_bad_rows,

@@ -24,6 +24,8 @@ from schemas.errors import UserError
 from schemas.lock import locked
 from schemas.manifest import Rates, Run, fingerprint
 
+OTHER_FORMATS = ".parquet", ".json", ".jsonl", ".xlsx", ".gz", ".zip"
+
 
 class Scored(NamedTuple):
     """How many rows were scored and skipped, and each column's rates now and in training."""
@@ -39,6 +41,7 @@ def score(
     inputs: Paths,
     output: str | os.PathLike[str],
     *,
+    schema: str | os.PathLike[str] | None = None,
     top_k: int | None = None,
     group_by: str | None = None,
     max_bad_rows: int = 0,
@@ -55,17 +58,20 @@ def score(
     engine.check_paths(target, folder, *(source.file.path for source in files))
     if target in (source.file.path for source in files) or storage.walk(target):
         raise UserError(f"--output {target} must be a file, and not one of the inputs")
+    if target.lower().endswith(OTHER_FORMATS):
+        raise UserError(f"scores are written as plain CSV, so --output cannot be {target}")
     if storage.is_file(target) and not overwrite:
         raise UserError(f"{target} exists; --overwrite replaces it")
 
     work = f"{posixpath.dirname(target)}/.{posixpath.basename(target)}.beamctr"
-    job = fingerprint([s.file for s in files], finished.to_dict(), top_k, group_by, max_bad_rows)
+    purpose = Purpose(trained_on.reading_schema(schema), training=False, group_by=group_by)
+    choices = purpose.schema.to_dict(), top_k, group_by, max_bad_rows
+    job = fingerprint([source.file for source in files], finished.to_dict(), *choices)
     with locked(f"{work}/lock", target):
         for other in {name.split("/")[0] for name in storage.names(work)} - {job, "lock"}:
             storage.remove_folder(f"{work}/{other}")
         scratch = Scratch(f"{work}/{job}")
         engine.check_sharing(scratch, files[0].file.path, f"{folder}/{Run.FILE}")
-        purpose = Purpose(trained_on.log_schema, training=False, group_by=group_by)
         reader = Reader(purpose, chunk_rows(trained_on.layout), unlabelled_only=True)
         chunks = _read(Staging(reader, scratch, max_bad_rows), engine, files)
         key = purpose.schema.key if any(chunk.has_key for chunk in chunks) else None

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import os
 import re
 from collections.abc import Iterator, Sequence
 
@@ -44,7 +43,7 @@ def find(patterns: dict[str | None, Sequence[str]]) -> list[Source]:
         (file, split, named)
         for split, paths in patterns.items()
         for path in paths
-        for file, named in _expand(storage.absolute(path))
+        for file, named in containers.files(storage.absolute(path))
     ]
     seen: set[str] = set()
     for file, _, _ in found:
@@ -52,21 +51,6 @@ def find(patterns: dict[str | None, Sequence[str]]) -> list[Source]:
             raise UserError(f"{file.path} is named twice among the inputs")
         seen.add(file.path)
     return [Source(index, *entry) for index, entry in enumerate(found)]
-
-
-def _expand(path: str) -> list[tuple[storage.File, bool]]:
-    if storage.is_file(path):
-        return [(storage.stat(path), True)]
-    for parent, folders, _ in os.walk(path):
-        if links := [name for name in folders if os.path.islink(f"{parent}/{name}")]:
-            raise UserError(f"{parent}/{links[0]} is a link to a folder; name each folder instead")
-    files = storage.walk(path) or storage.glob(path)
-    folder = path[: len(path.split("*")[0].split("?")[0].split("[")[0])].rpartition("/")[0]
-    root = path if files and files[0].path.startswith(f"{path}/") else folder
-    data = [file for file in files if not containers.is_clutter(file.path[len(root) + 1 :])]
-    if not data:
-        raise UserError(f"no file matches {path}")
-    return [(file, False) for file in data]
 
 
 def tasks(sources: list[Source], chunk_bytes: int, in_order: bool) -> Iterator[Task]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from schemas import literals
 from schemas.tokens import BOOLEANS, SPACES, WHOLE_FLOAT
 
 EMPTY = pa.scalar("")
@@ -64,12 +65,16 @@ def dictionary_array(text: pa.Array, indices: NDArray[np.integer]) -> pa.Diction
 
 
 def split(column: Any, separator: str) -> tuple[pa.Array, NDArray[np.int64]]:
-    """The items of a column of lists or of joined text, and how many each row has."""
+    """The items of a column of lists, joined or in brackets, and how many each row has."""
     column = whole(column)
     if not pa.types.is_nested(column.type):
         text = as_text(column)
         blank = pa.scalar(None, pa.string())
         column = pc.split_pattern(pc.if_else(pc.equal(text, EMPTY), blank, text), separator)
+        if pc.starts_with(text, "[").true_count:
+            cells = pc.dictionary_encode(text)
+            lists = pa.array(map(literals.items, cells.dictionary.to_pylist()), column.type)
+            column = pc.coalesce(lists.take(cells.indices), column)
     lengths = pc.list_value_length(column).fill_null(0).to_numpy()
     return pc.list_flatten(column), lengths.astype(np.int64)
 

@@ -1,10 +1,11 @@
-"""Opens a file as the tables in it, through any compression or archive, without unpacking it."""
+"""Finds the tables in a path, through any folder, compression or archive, without unpacking."""
 
 import bz2
 import contextlib
 import dataclasses
 import io
 import lzma
+import os
 import posixpath
 import re
 import tarfile
@@ -12,6 +13,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
+from urllib.parse import unquote
 
 from isal import igzip, isal_zlib
 
@@ -46,6 +48,29 @@ class Member:
     packed: bool = False  # Compressed or archived, so that it can only be read from the start.
     archived: bool = False
     unordered: bool = False  # In a tar, whose members come in any order.
+
+
+def files(path: str) -> list[tuple[storage.File, bool]]:
+    """The files that a path, folder or glob stands for, and whether each was named itself."""
+    if storage.is_file(path):
+        return [(storage.stat(path), True)]
+    for parent, folders, _ in os.walk(path):
+        if links := [name for name in folders if os.path.islink(f"{parent}/{name}")]:
+            raise UserError(f"{parent}/{links[0]} is a link to a folder; name each folder instead")
+    found = storage.walk(path) or storage.glob(path)
+    folder = path[: len(path.split("*")[0].split("?")[0].split("[")[0])].rpartition("/")[0]
+    root = path if found and found[0].path.startswith(f"{path}/") else folder
+    data = [file for file in found if not is_clutter(file.path[len(root) + 1 :])]
+    if not data:
+        raise UserError(f"no file matches {path}")
+    return [(file, False) for file in data]
+
+
+def partitions(name: str) -> dict[str, str | None]:
+    """The columns that a partitioned Parquet file has in its folders' names, like `day=3/`."""
+    pairs = re.findall(r"(?<=[/:])([^/:=]+)=([^/]*)(?=/)", name)
+    null = "__HIVE_DEFAULT_PARTITION__"
+    return {unquote(key): None if value == null else unquote(value) for key, value in pairs}
 
 
 def is_clutter(name: str) -> bool:

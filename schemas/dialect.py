@@ -109,7 +109,8 @@ def require_columns(
     if not absent:
         return
     others = [column for at, column in enumerate(found) if at not in positions.values()]
-    hint = f" (of its unused ones, {nearest(absent[0], others)!r} is nearest)" if others else ""
+    close = nearest(absent[0], others, likeness=0.6)
+    hint = f" (it has {close!r})" if close else ""
     more = f", nor {len(absent) - 1} more of the schema's; is --schema right?" if absent[1:] else ""
     error = UnrelatedError if 2 * len(absent) > len(required) else UserError
     raise error(f"{name} has no column {absent[0]!r}{hint}{more}")
@@ -119,6 +120,7 @@ def detect(head: bytes, name: str, schema: Schema, wanted: Sequence[str]) -> tup
     """The dialect of a file that starts with `head`, and how many lines precede its rows."""
     if head.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise UserError(f"{name} is not UTF-8 text; put `encoding: utf-16` in the schema")
+    refuse_json(head, name)
     likeliest = sorted(SEPARATORS, key=lambda one: (one == " ", -head.count(one.encode())))
     for separator in schema.separator or likeliest:
         lines = sample(head, separator, schema.quoted)
@@ -144,6 +146,11 @@ def detect(head: bytes, name: str, schema: Schema, wanted: Sequence[str]) -> tup
         newline = newline_of(head)
         return Dialect(separator, newline, schema.quoted, width, positions, header, decimal), skip
     raise _diagnose(head, name, schema, likeliest[0])
+
+
+def refuse_json(head: bytes, name: str) -> None:
+    if re.match(rb'\s*\[?\s*\{\s*"[^"]*"\s*:', head):
+        raise UnrelatedError(f"{name} is JSON; convert it to Parquet or delimited text")
 
 
 def _loose(name: str) -> str:

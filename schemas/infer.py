@@ -6,7 +6,7 @@ from schemas import command
 def main() -> None:
     parser = command.Parser("schemas.infer", __doc__)
     add = parser.add_argument
-    add("file", help="delimited text or Parquet, plain, compressed or archived")
+    add("file", help="delimited text or Parquet: a file, an archive, a folder or a glob")
     add("--label", required=True, help="the label's name or, without a header, its number from 1")
     add("--rows", type=int, default=100_000, help="how many rows to look at (%(default)s)")
     add("--encoding", default="utf-8", help="of a text file (%(default)s)")

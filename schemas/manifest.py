@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Self
 
@@ -11,7 +12,7 @@ from pydantic import Field
 from schemas import storage
 from schemas.errors import UserError
 from schemas.layout import Layout
-from schemas.schema import Schema
+from schemas.schema import SPELLING, Schema
 from schemas.settings import DataSettings
 from schemas.validation import Settings
 
@@ -82,6 +83,7 @@ class Rates(Settings):
 
     missing: float
     oov: float | None = None
+    added: float = 0.0  # Of tokens that were out of it until --extend made this folder.
 
 
 class Manifest(Document):
@@ -109,6 +111,16 @@ class Manifest(Document):
     @functools.cached_property
     def layout(self) -> Layout:
         return Layout(self.log_schema, self.settings)
+
+    def reading_schema(self, name: str | os.PathLike[str] | None) -> Schema:
+        """The fitted schema, or a named one that describes the same log written otherwise."""
+        if name is None:
+            return self.log_schema
+        schema = self.settings.model_copy(update={"schema_name": os.fspath(name)}).load_schema()
+        if not schema.means(self.log_schema):
+            keys = ", ".join(sorted(SPELLING))
+            raise UserError(f"{name} may differ from the fitted schema only in {keys}")
+        return schema
 
 
 class Run(Document):

@@ -26,26 +26,27 @@ class Preview(NamedTuple):
 
 
 def preview(path: str, label: str, rows: int, encoding: str) -> Preview:
-    """The first rows of a file, or of the table in an archive that has the most columns."""
-    path = storage.absolute(path)
-    if not storage.is_file(path):
-        raise UserError(f"there is no file {path}")
-    found, errors = [], []
-    for member in containers.members(path):
-        try:
-            with containers.blaming(member.name):
-                found.append(
-                    _parquet(member, label, rows)
-                    if member.parquet
-                    else _text(member, label, rows, encoding)
-                )
-        except UserError as error:
-            errors.append(error)
-        if found and not member.archived:
+    """The first rows of a file, a folder or a glob. Of several tables, the widest ones count."""
+    found: list[Preview] = []
+    errors = []
+    for file, _ in containers.files(storage.absolute(path)):
+        for member in containers.members(file.path):
+            try:
+                with containers.blaming(member.name):
+                    found.append(
+                        _parquet(member, label, rows)
+                        if member.parquet
+                        else _text(member, label, rows, encoding)
+                    )
+            except UserError as error:
+                errors.append(error)
+        if sum(len(one.frame) for one in found) >= rows:
             break
     if not found:
         raise errors[0] if errors else UserError(f"{path} holds no table")
-    return max(found, key=lambda one: one.frame.shape[1])
+    widest = max(found, key=lambda one: one.frame.shape[1])
+    alike = [one.frame for one in found if set(one.frame) == set(widest.frame)]
+    return widest._replace(frame=pd.concat(alike, ignore_index=True)[:rows])
 
 
 def _parquet(member: Member, label: str, rows: int) -> Preview:
@@ -55,7 +56,10 @@ def _parquet(member: Member, label: str, rows: int) -> Preview:
         raise OSError(error) from None
     if batch is None:
         raise UserError(f"{member.name} is empty")
-    return Preview(batch.to_pandas(), _find_label(batch.schema.names, label, member.name))
+    frame = batch.to_pandas()
+    for name, value in containers.partitions(member.name).items():
+        frame[name] = frame.get(name, value)
+    return Preview(frame, _find_label(list(frame), label, member.name))
 
 
 def _text(member: Member, label: str, rows: int, encoding: str) -> Preview:
@@ -67,6 +71,7 @@ def _text(member: Member, label: str, rows: int, encoding: str) -> Preview:
             f"{member.name} is not {encoding} text; pass --encoding ({error})"
         ) from None
     head = text[: 1 << 20].encode()
+    dialect.refuse_json(head, member.name)
     samples = {separator: dialect.sample(head, separator) for separator in dialect.SEPARATORS}
 
     def fit(separator: str) -> tuple[bool, bool, float, int]:
@@ -80,10 +85,8 @@ def _text(member: Member, label: str, rows: int, encoding: str) -> Preview:
     if width < 2:
         raise UserError(f"{member.name} is empty, or is not delimited text")
     lines = [line for line in samples[separator] if len(line.cells) == width]
-    top = next(
-        (line for line in lines if dialect.match_columns(line.cells, [label], member.name)), None
-    )
-    if top and not label.isdecimal():
+    headers = (line for line in lines if dialect.match_columns(line.cells, [label], member.name))
+    if not label.isdecimal() and (top := next(headers, None)):
         names, skip = [cell.strip() for cell in top.cells], top.through
     elif label.isdecimal() and 1 <= int(label) <= width:
         names, skip = [f"column{at}" for at in range(1, width + 1)], lines[0].before

@@ -16,6 +16,7 @@ Split = Literal["time", "random", "none"]
 Kind = TypeVar("Kind")
 
 YES, NO = ("1", "true", "yes", "t", "y"), ("0", "false", "no", "f", "n")
+SPELLING = {"columns", "decimal", "encoding", "format", "header", "quoted", "separator"}
 
 
 class _Column(Settings):
@@ -118,6 +119,10 @@ class Schema(Settings):
         ]
         return self.parse(self.to_dict() | {"features": features}, "numbers")
 
+    def means(self, other: Self) -> bool:
+        """Whether the two differ at most in how files are written."""
+        return bool(_meaning(other.to_dict()) == _meaning(self.to_dict()))
+
     def _declared(self) -> list[tuple[str, Feature]]:
         plain = [one for one in self.features if not isinstance(one, Cross)]
         return [(name, one) for one in plain for name in one.columns]
@@ -150,3 +155,10 @@ class Schema(Settings):
             if name not in self.columns:
                 raise ValueError(f"columns: {unknown('column', name, self.columns)}")
         return self
+
+
+def _meaning(part: Any) -> Any:
+    """A schema's keys, less those that say how files are written."""
+    if isinstance(part, dict):
+        return {key: _meaning(value) for key, value in part.items() if key not in SPELLING}
+    return list(map(_meaning, part)) if isinstance(part, list) else part

@@ -77,8 +77,8 @@ class Data:
         manifest = self.manifest
         if trained_on.transform_id not in (manifest.transform_id, *manifest.ancestors):
             raise UserError(
-                f"{self.folder} has other vocabularies than the run {run}; prepare it with "
-                "--reuse or --extend of that run's data"
+                f"{self.folder} has other vocabularies than the run {run}; prepare its log again, "
+                "with --reuse or --extend of the folder that this run trained on"
             )
         if not (added := manifest.table_rows - trained_on.table_rows):
             return np.zeros(0, np.int64)

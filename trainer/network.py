@@ -63,8 +63,9 @@ class Network:
             self.widths = {"embeddings": config.dimension, "wide": 1}
             self.dense = DensePart(FeatureLayer(layout, self.sides, config), model, base_logit)
             self.tables: dict[str, tf.Variable] = {}
-            one_row = {n: tf.zeros([1, s.shape[1]], s.dtype) for n, s in self.inputs.items()}
-            self.dense(self.gather(one_row, {}))
+            two_rows = {n: tf.zeros([2, s.shape[1]], s.dtype) for n, s in self.inputs.items()}
+            if (logits := len(self.dense(self.gather(two_rows, {})))) != 2:
+                raise UserError(f"a model must return [batch] logits, but 2 rows gave {logits}")
         finally:
             keras.config.set_dtype_policy(policy)
         self.trainable = [variable.value for variable in self.dense.trainable_variables]

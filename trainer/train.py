@@ -50,6 +50,8 @@ def train(
     """
     prepared, folder = Data.open(os.fspath(data)), storage.absolute(output)
     earlier = storage.absolute(warm_start) if warm_start else None
+    if hasattr(model, "trainable_variables") and not isinstance(model, type):
+        raise UserError("pass the model's class, or a function of the config, and not a layer")
     factory = model if callable(model) else None
     settings |= {"model": CUSTOM if factory else model} if model else {}
     chosen = _choose(os.fspath(config) if config else None, settings, earlier, prepared)
@@ -95,9 +97,10 @@ def _choose(name: str | None, settings: dict[str, Any], earlier: str | None, dat
         if not same:
             command = ["python", "-m", "pipeline.run", "--config", name or "CONFIG", "--input"]
             command += [*manifest.inputs, "--output", f"{data.folder}_{config.model}"]
+            log_kind = f"a {wanted.schema_name} log" if key == "schema" else "it"
             raise UserError(
                 f"{data.folder} was prepared with another `{key}` than this configuration's. "
-                f"Prepare it with:\n  {shlex.join(command)}"
+                f"Prepare {log_kind} with:\n  {shlex.join(command)}"
             )
     return config
 

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from pipeline import count, stage
 from pipeline.predictor import Predictor
+from pipeline.prepare import prepare
 from pipeline.scoring import score
 from schemas.errors import UserError
 from tests import logs
@@ -99,3 +100,54 @@ def test_ranking_joins_one_context_to_many_candidates(shop, new):
     ranking = predictor.rank(context, candidates, top_k=5)
     assert ranking.probabilities == pytest.approx(np.sort(expected)[::-1][:5], abs=1e-6)
     assert expected[ranking.order] == pytest.approx(ranking.probabilities, abs=1e-6)
+
+
+def test_a_rows_score_does_not_depend_on_how_its_neighbours_are_given(shop, new):
+    (frame, expected), predictor = new, Predictor(shop.run)
+    for name, separator in ("tags", "|"), ("words", " "):
+        cells = [
+            cell.split(separator) if at % 2 and cell else cell
+            for at, cell in enumerate(frame[name])
+        ]
+        mixed = frame.to_dict("list") | {name: cells}
+        assert predictor.predict(mixed) == pytest.approx(expected, abs=1e-6)
+    written = frame.assign(tags=frame["tags"].str.split("|").map(str))
+    for rows in frame.to_dict(), written:
+        assert predictor.predict(rows) == pytest.approx(expected, abs=1e-6)
+    with pytest.raises(UserError, match="'item' takes one value per row"):
+        predictor.predict(frame.iloc[0].to_dict() | {"item": ["4", "5"]})
+
+
+def test_a_context_is_one_row_in_any_form(shop, new):
+    (frame, expected), predictor = new, Predictor(shop.run)
+    frame, expected = frame[frame["seen"] != ""], expected[frame["seen"] != ""]
+    row, first = frame.iloc[0], frame[:1]
+    timed = row.to_dict() | {"seen": np.datetime64(pd.Timestamp(row["seen"]), "s")}
+    assert predictor.predict(row) == pytest.approx(expected[:1], abs=1e-6)
+    for context in row, first, first.to_dict("list"), pa.table(first), timed:
+        ranking = predictor.rank(context, first[["item"]])
+        assert ranking.probabilities == pytest.approx(expected[:1], abs=1e-6)
+    with pytest.raises(UserError, match="must be one row"):
+        predictor.rank(frame[:2], first[["item"]])
+
+
+def test_a_later_file_may_be_written_otherwise_but_not_mean_otherwise(shop, new, tmp_path):
+    (frame, expected), schema = new, tmp_path / "schema"
+    seen = pd.to_datetime(frame["seen"]).dt.strftime("%S.%M.%H %d.%m.%Y")
+    parts = [tmp_path / "a", tmp_path / "b"]
+    for path, rows in zip(parts, (slice(7), slice(7, None)), strict=True):
+        frame.assign(seen=seen, clicked=1, weight=1)[rows].to_csv(
+            path, index=False, encoding="utf-16"
+        )
+    spelled = 'timestamp: seen\n    format: "%S.%M.%H %d.%m.%Y"'
+    schema.write_text(logs.SHOP_SCHEMA.replace("timestamp: seen", spelled) + "encoding: utf-16\n")
+    flags = "--input", parts[0], "--input", parts[1], "--schema", schema
+    done = logs.run("-m", "pipeline.score", "--run", shop.run, *flags, "--output", tmp_path / "out")
+    assert done.returncode == 0, done.stderr
+    assert pd.read_csv(tmp_path / "out")["probability"].tolist() == pytest.approx(
+        expected, abs=1e-6
+    )
+    manifest = prepare(parts, tmp_path / "data", extend=shop.data, schema=schema, split="none")
+    assert manifest.rows["train"] == len(frame)
+    with pytest.raises(UserError, match="may differ from the fitted schema only in"):
+        Predictor(shop.run, "criteo")

@@ -55,7 +55,7 @@ def test_help_imports_no_heavy_library(module):
         ("trainer.run --model deep_fm", "did you mean 'deepfm'"),
         ("trainer.run --set dimensoin=8", "did you mean 'dimension'"),
         ("trainer.run --data absent", "is not a finished prepared folder"),
-        ("schemas.infer absent.csv --label y", "there is no file"),
+        ("schemas.infer absent.csv --label y", "no file matches"),
     ],
 )
 def test_a_mistake_is_one_line_and_status_two(arguments, message, tmp_path):

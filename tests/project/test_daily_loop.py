@@ -24,7 +24,9 @@ def test_extending_appends_tokens_and_shows_drift(shop, today):
     assert old.items() < new.items()
     counts = day.frame["item"].value_counts()
     assert {("item", token) for token in counts.index[counts >= 3]} <= set(new)
-    assert "in training" in done.stdout
+    assert [line.split()[0] for line in done.stdout.splitlines() if "<- changed" in line] == [
+        "item"
+    ]
 
 
 def test_reusing_encodes_old_rows_as_before_and_flags_new_ones(shop, today, tmp_path):

@@ -111,7 +111,7 @@ def test_unseen_tokens_and_extreme_numbers_get_finite_scores(shop, model):
 
 def test_a_request_tidies_tokens_as_the_reader_does(shop, model):
     request = logs.shop_request(shop.frame.iloc[[0] * 7])
-    request["item"] = tf.constant(["4", " 4.0 ", "04", "4e0", "", "?", "never seen"])
+    request["item"] = tf.constant(["4", " 4.0\u00a0", "04", "4e0", "", "?", "never seen"])
     a, b, c, d, e, f, g = (
         model.signatures["serving_default"](**request)["probability"].numpy().round(6)
     )

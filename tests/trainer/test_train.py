@@ -127,6 +127,17 @@ def test_a_users_own_model_trains_and_exports(shop, tmp_path):
     assert evaluate(tmp_path, shop.data)["auc"] == pytest.approx(run.test["auc"])
 
 
+def test_mistakes_in_a_users_own_model_are_named(shop, tmp_path):
+    class Broadcasting(keras.Layer):
+        def call(self, features):
+            return features.linear + features.stacked()[:, :1]
+
+    with pytest.raises(UserError, match=r"must return \[batch\] logits"):
+        train(shop.data, tmp_path, model=lambda _: Broadcasting())
+    with pytest.raises(UserError, match="and not a layer"):
+        train(shop.data, tmp_path, model=Broadcasting())
+
+
 def test_evaluation_equals_scikit_learn_on_the_exports_scores(shop):
     frame, found = shop.frame[3600:], evaluate(shop.run, shop.data)
     scores = Predictor(shop.run).predict(frame)
