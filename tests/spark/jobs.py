@@ -32,15 +32,14 @@ def tasks(folder):
         yield [event for event in events if event["Event"] == "SparkListenerTaskEnd"]
 
 
-def busy_tasks(job):
-    """How many tasks were given work, in the stage that a job spent longest in."""
-    milliseconds, busy = collections.Counter(), collections.Counter()
-    for task in job:
-        metrics = task.get("Task Metrics")
-        if metrics and metrics["Shuffle Read Metrics"]["Total Records Read"]:
-            milliseconds[task["Stage ID"]] += metrics["Executor Run Time"]
-            busy[task["Stage ID"]] += 1
-    return busy[max(milliseconds, key=milliseconds.get)]
+def spread_stages(job):
+    """How many of a job's stages gave work to several tasks."""
+    busy = collections.Counter(
+        task["Stage ID"]
+        for task in job
+        if task["Task Metrics"]["Shuffle Read Metrics"]["Total Records Read"]
+    )
+    return sum(count > 1 for count in busy.values())
 
 
 def contents(folder):

@@ -18,26 +18,23 @@ def finish(folder, *arguments, status=0):
     return errors
 
 
-def prepared_both_ways(source, folder):
+def compare_with_direct_runner(source, folder):
     finish(folder, "pipeline.run", "--input", source, "--output", folder / "spark")
     prepare(source, folder / "direct")
-    return jobs.contents(folder / "spark"), jobs.contents(folder / "direct")
+    assert len(jobs.contents(folder / "spark")) > 4
+    assert jobs.contents(folder / "spark") == jobs.contents(folder / "direct")
+    _read, fit, write = map(jobs.spread_stages, jobs.tasks(folder))
+    assert fit >= 2  # Counting, and tf.Transform's analysis.
+    assert write >= 1
 
 
 def test_spark_writes_the_same_vocabulary_and_shards_in_several_tasks(tmp_path):
     synthetic.write_archive(str(tmp_path / "log.tar.gz"), 700_000)
-    spark, direct = prepared_both_ways(tmp_path / "log.tar.gz", tmp_path)
-    assert len(spark) > 4
-    assert spark == direct
-    _read, fit, write = jobs.tasks(tmp_path)
-    assert jobs.busy_tasks(fit) > 1
-    assert jobs.busy_tasks(write) > 1
+    compare_with_direct_runner(tmp_path / "log.tar.gz", tmp_path)
 
 
-def test_spark_prepares_real_rows_as_direct_runner_does(real_data, tmp_path):
-    spark, direct = prepared_both_ways(real_data / "dac_small.tar.gz", tmp_path)
-    assert len(spark) == 4
-    assert spark == direct
+def test_spark_does_so_on_real_rows(real_data, tmp_path):
+    compare_with_direct_runner(real_data / "dac_small.tar.gz", tmp_path)
 
 
 def test_spark_scores_as_direct_runner_does(shop, tmp_path):
