@@ -1,3 +1,4 @@
+SHELL := bash -o pipefail
 PYTHON ?= python3.11
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable

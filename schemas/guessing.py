@@ -12,7 +12,7 @@ ID_NAME = re.compile(
     r"(?i:(^|[\W_])((id|zip|code)s?|user|item|product|movie|customer|campaign|ad|site|sku)\d*$)"
     r"|[a-z](I[dD]|Item|Product|Movie)\d*$"
 )
-AMOUNT_NAME = re.compile(r"(?i:count$|(^|_)(n|num|per)_)|[a-z]Per[A-Z]")
+AMOUNT_NAME = re.compile(r"(?i:(^|[\W_])count$|(^|_)(n|num|per)_)|[a-z](Count$|Per[A-Z])")
 TIME_NAME = re.compile(r"time|date|hour$|_at$|^ts$", re.IGNORECASE)
 DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}([ T]\d{1,2}:\d\d.*)?"
 YEAR_LAST = r"\d\d?([-/.])\d\d?\1(\d\d)?\d\d(?:([ T])\d\d?:\d\d(:\d\d)?( ?[AaPp][Mm])?)?"

@@ -120,6 +120,11 @@ def test_another_encoding_is_named_as_the_cause_and_reads_once_declared(tmp_path
     assert read(path, schema_of(f"{TEXT}encoding: {encoding}")) == (CLEAN, [])
 
 
+def test_an_archive_in_a_declared_encoding_passes_over_an_unlabelled_member(tmp_path):
+    path = save(tmp_path, tar({"test": "n,a,b\n1,x,z\n", "train": HEADER + "1,2,x,z\n"}))
+    assert read(path, schema_of(f"{TEXT}encoding: cp1252"))[0]["number/n"] == [2]
+
+
 def test_a_folder_reads_in_natural_order_without_its_clutter(tmp_path):
     for name, text in {
         "day_10": BODY[10:],

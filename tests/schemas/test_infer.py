@@ -64,6 +64,8 @@ def test_whole_numbers_are_codes_by_their_name_their_length_or_their_effect(tmp_
     columns = {"place": place, "count": count, "last_item": other, "owner": 10**17 + other}
     _, schema, _ = drafted(tmp_path, y=clicked, **columns)
     assert [name for name, _ in schema.of_kind(Numeric)] == ["count"]
+    _, schema, _ = drafted(tmp_path, y=clicked, account=10**12 + other, age=count, viewCount=place)
+    assert [name for name, _ in schema.of_kind(Numeric)] == ["age", "viewCount"]
 
 
 @pytest.mark.parametrize("write", [list, np.array, json.dumps, ",".join])
