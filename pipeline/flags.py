@@ -1,9 +1,9 @@
 """Parses a command's own flags, and leaves the rest to Beam."""
 
 import argparse
-import difflib
 
 from schemas.command import Parser
+from schemas.errors import nearest
 
 
 def parse(parser: Parser) -> tuple[argparse.Namespace, list[str]]:
@@ -15,6 +15,6 @@ def parse(parser: Parser) -> tuple[argparse.Namespace, list[str]]:
         flag, previous = word.partition("=")[0], others[position - 1] if position else "="
         if not word.startswith("--") and ("=" in previous or not previous.startswith("--")):
             parser.error(f"unexpected argument {word!r}; files go after --input")
-        if word.startswith("--") and (close := difflib.get_close_matches(flag, names, 1, 0.8)):
-            parser.error(f"unknown flag {flag!r}; did you mean {close[0]!r}?")
+        if word.startswith("--") and (close := nearest(flag, names, likeness=0.8)):
+            parser.error(f"unknown flag {flag!r}; did you mean {close!r}?")
     return ours, others

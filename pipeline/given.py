@@ -1,5 +1,6 @@
 """Turns the tables that Python programs have into Arrow columns, under the schema's names."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -63,12 +64,14 @@ class Given:
 
     def _convert(self, name: str, values: Any) -> Any:
         # Arrow would take a string among lists for a list of its characters.
-        mixed = name in self._separators and len({_is_several(cell) for cell in values}) > 1
-        try:
-            if not (mixed and any(isinstance(cell, str | bytes) for cell in values)):
+        mixed = (
+            name in self._separators
+            and any(map(_is_several, values))
+            and any(isinstance(cell, str | bytes) for cell in values)
+        )
+        if not mixed:
+            with contextlib.suppress(*_NOT_FOR_ARROW):
                 return pa.array(values, from_pandas=True)
-        except _NOT_FOR_ARROW:
-            pass
         if name in self._separators:
             return pa.array([self._items(name, cell) for cell in values], pa.list_(pa.string()))
         if any(map(_is_several, values)):

@@ -167,7 +167,6 @@ class _Preparation:
         rows = {name: sum(part["shard"]["rows"] for part in parts[name]) for name in SPLITS}
         if not rows["train"]:
             raise UserError(f"no training rows are left of {splitter.rows}; try --split none")
-        unchanged = before and before.table_rows == table_rows
         described = {
             "rows": rows | {"rejected": self._set_aside(staged)},
             "thinned_rows": sum(chunk.rows for chunk in chunks) - sum(rows.values()),
@@ -179,7 +178,7 @@ class _Preparation:
             "vocabulary_sizes": sizes,
             "rates": {name: rates.combine(p["tallies"] for p in parts[name]) for name in SPLITS},
             "data_id": job,
-            "transform_id": before.transform_id if before and unchanged else job,
+            "transform_id": before.transform_id if before and not first_added else job,
             "ancestors": (*before.ancestors, before.transform_id) if before else (),
             "inputs": inputs,
             "settings": settings,

@@ -43,7 +43,8 @@ def guess(name: str, cells: pd.Series, clicks: pd.Series) -> Guess:
     whole = numeric and bool((numbers % 1 == 0).all())
     facts = f"{distinct:,} distinct"
     facts += f", {(cells == '').mean():.0%} missing" if len(present) < len(cells) else ""
-    by_size = [as_numbers(cells), -as_numbers(cells)] if numeric else []
+    sizes = numbers.reindex(cells.index)
+    by_size = [sizes, -sizes] if numeric else []
     if max(_auc(one, clicks) for one in [_others_rate(cells, clicks), *by_size]) >= GIVEN_AWAY:
         return Guess(None, "Left out: it gives the label away.")
     if found := _time(name, present, numbers) or (not numeric and _list(present, facts)):
@@ -112,9 +113,11 @@ def _are_codes(present: pd.Series, numbers: pd.Series, clicks: pd.Series) -> boo
     recur = 2 * present.nunique() < len(present)
     if present.str.match(r"0\d").any() or (recur and numbers.abs().min() > FLOAT32_INTEGERS):
         return True
+    if not recur:
+        return False
     sizes, clicks = numbers.rank(pct=True) * 16 // 1, clicks[present.index]
     by_value, by_size = (_auc(_others_rate(one, clicks), clicks) for one in (present, sizes))
-    return recur and by_value > max(by_size, 0.5) + BETTER_AS_CODES
+    return by_value > max(by_size, 0.5) + BETTER_AS_CODES
 
 
 def _others_rate(cells: pd.Series, clicks: pd.Series) -> pd.Series:
