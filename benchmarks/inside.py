@@ -22,9 +22,9 @@ from pipeline.predictor import Predictor
 from trainer.config import Config
 from trainer.data import Data
 from trainer.models import MODELS
-from trainer.step import Tally
-from trainer.strategy import Team
 from trainer.train import build
+from trainer.training.step import Tally
+from trainer.training.team import Team
 
 LARGE_LOG = {"rows": 36_000_000, "clicks": 9_000_000}  # Whose defaults the steps are timed at.
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks import logs
 from benchmarks.measure import Measured, measure
-from schemas.manifest import Run
+from schemas.format.manifest import Run
 
 FULL = 45_840_617
 Rows = Iterator[tuple[str, str]]

@@ -2,8 +2,8 @@
 
 import argparse
 
-from schemas.command import Parser
 from schemas.errors import nearest
+from schemas.terminal.command import Parser
 
 
 def parse(parser: Parser) -> tuple[argparse.Namespace, list[str]]:

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipeline import batch
-from pipeline.cells import Cells, Purpose
-from pipeline.given import Given
-from schemas import storage
+from pipeline.columns import graph_inputs
+from pipeline.columns.typed import Cells, Purpose
+from pipeline.read.in_memory import Given
 from schemas.errors import UserError
-from schemas.manifest import Run
-from schemas.transform import as_tensors, load_saved_model
+from schemas.files import storage
+from schemas.format.manifest import Run
+from schemas.format.transform import as_tensors, load_saved_model
 
 BATCH_ROWS = 2048
 CHUNK_ROWS = 128 * BATCH_ROWS
@@ -69,11 +69,13 @@ class Predictor:
         order = np.argsort(-probabilities, kind="stable")[:top_k]
         return Ranking(order, probabilities[order])
 
-    def inputs(self, columns: Any, rows: int) -> batch.Arrays:
+    def inputs(self, columns: Any, rows: int) -> graph_inputs.Arrays:
         """Typed columns with their tokens looked up, for `score`."""
-        return batch.row_inputs(columns, rows, self.layout, lambda t: self._lookup(as_tensors(t)))
+        return graph_inputs.row_inputs(
+            columns, rows, self.layout, lambda t: self._lookup(as_tensors(t))
+        )
 
-    def score(self, inputs: batch.Arrays) -> Floats:
+    def score(self, inputs: graph_inputs.Arrays) -> Floats:
         logits = [np.zeros(0, np.float32)]
         for start in range(0, len(inputs["token_ids"]), BATCH_ROWS):
             part = {name: values[start : start + BATCH_ROWS] for name, values in inputs.items()}

@@ -8,18 +8,20 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from pipeline import rates, sources, split
-from pipeline.blocks import Reader
-from pipeline.cells import Purpose
-from pipeline.count import Counting
-from pipeline.engine import Engine
-from pipeline.scratch import Scratch
-from pipeline.stage import Chunk, Staging, chunk_rows
-from schemas import storage
-from schemas.command import log
+from pipeline.columns import drift
+from pipeline.columns.typed import Purpose
+from pipeline.fit.counts import Counting
+from pipeline.inputs import sources
+from pipeline.read.blocks import Reader
+from pipeline.read.job import Chunk, Staging, chunk_rows
+from pipeline.runners.engine import Engine
+from pipeline.runners.scratch import Scratch
+from pipeline.split import job as split
 from schemas.errors import UserError
-from schemas.layout import Layout
-from schemas.manifest import (
+from schemas.files import storage
+from schemas.files.output import Output
+from schemas.format.layout import Layout
+from schemas.format.manifest import (
     FORMAT_VERSION,
     METADATA,
     ORIGINS,
@@ -29,9 +31,9 @@ from schemas.manifest import (
     Totals,
     fingerprint,
 )
-from schemas.output import Output
 from schemas.schema import Schema
 from schemas.settings import DataSettings
+from schemas.terminal.command import log
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -138,7 +140,7 @@ class _Preparation:
         ends = split.tenths(settings.split or "none", {s.split for s in files if s.split})
         by_time = bool(settings.split == "time" and schema.time and ends)
         if sum(source.file.size for source in files) > LARGE_INPUT and not settings.max_rows:
-            threading.Thread(target=importlib.import_module, args=["pipeline.fit"]).start()
+            threading.Thread(target=importlib.import_module, args=["pipeline.fit.job"]).start()
         staged = self._read(files, by_time)
         chunks = [chunk for chunk in staged if chunk.rows]
         settings = settings.for_rows(sum(chunk.rows for chunk in chunks))
@@ -146,7 +148,8 @@ class _Preparation:
         splitter = split.Splitter.plan(settings, ends, chunks, by_time, engine, scratch)
 
         # TensorFlow takes seconds to import, so a mistake in the input is reported before this.
-        from pipeline import encode, fit
+        from pipeline.fit import job as fit
+        from pipeline.write import job as encode
 
         main = [chunk for chunk in chunks if chunk.split is None]
         counting = Counting(layout, splitter, main, scratch)
@@ -176,7 +179,7 @@ class _Preparation:
             "numbers": [number.name for number in layout.numbers],
             "table_rows": table_rows,
             "vocabulary_sizes": sizes,
-            "rates": {name: rates.combine(p["tallies"] for p in parts[name]) for name in SPLITS},
+            "rates": {name: drift.combine(p["tallies"] for p in parts[name]) for name in SPLITS},
             "data_id": job,
             "transform_id": before.transform_id if before and not first_added else job,
             "ancestors": (*before.ancestors, before.transform_id) if before else (),

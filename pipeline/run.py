@@ -5,9 +5,10 @@ import tempfile
 import time
 
 from pipeline import flags
-from schemas import command, storage
-from schemas.manifest import SPLITS, Manifest
+from schemas.files import storage
+from schemas.format.manifest import SPLITS, Manifest
 from schemas.settings import DataSettings, data_section
+from schemas.terminal import command
 
 SAMPLE_ROWS = 100_000
 INPUT_HELP = {
@@ -55,9 +56,9 @@ def main() -> None:
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", "-1")
     started = time.perf_counter()
-    from pipeline import rates
-    from pipeline.engine import Engine
+    from pipeline.columns import drift
     from pipeline.prepare import prepare
+    from pipeline.runners.engine import Engine
 
     engine = Engine(beam_flags, progress=True)
     with tempfile.TemporaryDirectory(prefix="beamctr-") as folder:
@@ -74,12 +75,12 @@ def main() -> None:
         )
     if earlier := ours.reuse or ours.extend:
         training = Manifest.load(storage.absolute(earlier)).rates["train"]
-        print(rates.comparison(manifest.rates["train"], training), end="\n\n")
+        print(drift.comparison(manifest.rates["train"], training), end="\n\n")
     print(f"Prepared {ours.output} in {time.perf_counter() - started:.0f} s\n{_summary(manifest)}")
 
 
 def _sample(folder: str) -> str:
-    from pipeline import synthetic
+    from pipeline.synthetic import archive as synthetic
 
     command.log.info("No --input, so preparing %s synthetic rows", f"{SAMPLE_ROWS:,}")
     path = os.path.join(folder, "sample.tar.gz")
@@ -88,7 +89,7 @@ def _sample(folder: str) -> str:
 
 
 def _summary(manifest: Manifest) -> str:
-    from pipeline.rates import mean_oov, percent
+    from pipeline.columns.drift import mean_oov, percent
 
     lines = [f"{'split':<6}{'rows':>13}{'click rate':>12}{'OOV rate':>10}"]
     for split in SPLITS:

@@ -1,6 +1,7 @@
 """Writes a synthetic archive in the layout of Criteo's dac.tar.gz."""
 
-from schemas import command, storage
+from schemas.files import storage
+from schemas.terminal import command
 
 
 def main() -> None:
@@ -21,7 +22,7 @@ def main() -> None:
     if storage.is_file(flags.output) and not flags.overwrite:
         parser.error(f"{flags.output} exists; pass --overwrite to replace it")
 
-    from pipeline import synthetic
+    from pipeline.synthetic import archive as synthetic
 
     synthetic.write_archive(flags.output, flags.rows, flags.seed, flags.click_rate, flags.drift)
     print(f"Wrote {flags.rows:,} synthetic labelled rows to {flags.output}")

@@ -1,8 +1,9 @@
 """Scores raw rows with a trained model, into a CSV file in input order."""
 
 from pipeline import flags
-from schemas import command, storage
-from schemas.manifest import Run
+from schemas.files import storage
+from schemas.format.manifest import Run
+from schemas.terminal import command
 
 
 def main() -> None:
@@ -21,8 +22,8 @@ def main() -> None:
         parser.error("--max_bad_rows must be at least 0")
     Run.load(storage.absolute(ours.run))
 
-    from pipeline import rates
-    from pipeline.engine import Engine
+    from pipeline.columns import drift
+    from pipeline.runners.engine import Engine
     from pipeline.scoring import score
 
     scored = score(
@@ -36,7 +37,7 @@ def main() -> None:
         overwrite=ours.overwrite,
         engine=Engine(beam_flags, progress=True),
     )
-    print(rates.comparison(scored.rates, scored.training_rates), end="\n\n")
+    print(drift.comparison(scored.rates, scored.training_rates), end="\n\n")
     skipped = f", and left {scored.skipped:,} malformed ones unscored" if scored.skipped else ""
     print(f"Scored {scored.rows:,} rows into {ours.output}{skipped}")
 

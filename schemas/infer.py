@@ -1,6 +1,6 @@
 """Drafts a commented schema from the first rows of a file, and prints it."""
 
-from schemas import command
+from schemas.terminal import command
 
 
 def main() -> None:
@@ -14,7 +14,7 @@ def main() -> None:
     if flags.rows < 1:
         parser.error("--rows must be at least 1")
 
-    from schemas.drafting import draft
+    from pipeline.drafting.draft import draft
 
     print(draft(flags.file, flags.label, flags.rows, flags.encoding), end="")
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Self, TypeVar
 import pydantic
 import yaml
 
-from schemas import storage
 from schemas.errors import UserError, unknown
+from schemas.files import storage
 
 T = TypeVar("T")
 
@@ -78,13 +78,13 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
         raise UserError(f"{source}: not valid YAML: {' '.join(str(error).split())}") from None
 
 
-def bundled(folder: str = "") -> list[str]:
+def bundled(folder: str = "logs") -> list[str]:
     """The names of the YAML files that ship in a folder of this package."""
     files = resources.files("schemas").joinpath(folder).iterdir()
     return sorted(file.name.removesuffix(".yaml") for file in files if file.name.endswith(".yaml"))
 
 
-def read_yaml(name: str, kind: str, folder: str = "") -> dict[str, Any]:
+def read_yaml(name: str, kind: str, folder: str = "logs") -> dict[str, Any]:
     """Reads a bundled YAML file by its name, or any other by its path."""
     if name in bundled(folder):
         text = resources.files("schemas").joinpath(folder).joinpath(f"{name}.yaml").read_bytes()

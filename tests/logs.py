@@ -12,15 +12,16 @@ import pandas as pd
 import tensorflow as tf
 import yaml
 
-from pipeline import rows, sources
-from pipeline.blocks import Reader
-from pipeline.cells import Purpose
+from pipeline.columns.typed import Purpose
+from pipeline.inputs import sources
 from pipeline.prepare import prepare
+from pipeline.read import rows
+from pipeline.read.blocks import Reader
 from schemas.schema import Schema
-from trainer.folder import RunFolder
-from trainer.loop import Loop, State
-from trainer.strategy import Team
 from trainer.train import build, configure
+from trainer.training.loop import Loop, State
+from trainer.training.run_folder import RunFolder
+from trainer.training.team import Team
 
 ROOT = Path(__file__).parent.parent
 

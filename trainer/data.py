@@ -10,9 +10,10 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from schemas import records, storage
 from schemas.errors import UserError
-from schemas.manifest import ORIGINS, Manifest, Shard
+from schemas.files import storage
+from schemas.format import records
+from schemas.format.manifest import ORIGINS, Manifest, Shard
 
 Batch = dict[str, tf.Tensor]
 

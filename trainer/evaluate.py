@@ -2,9 +2,10 @@
 
 import json
 
-from schemas import command, storage
-from schemas.manifest import SPLITS, Manifest, Run
-from trainer import tables
+from schemas.files import storage
+from schemas.format.manifest import SPLITS, Manifest, Run
+from schemas.terminal import command
+from trainer.report import metric_rows
 
 
 def main() -> None:
@@ -25,10 +26,10 @@ def main() -> None:
     if flags.json:
         print(json.dumps(results, indent=1))
         return
-    print(tables.metrics("run", results))
+    print(metric_rows.metrics("run", results))
     if len(results) == 1:
         bins = enumerate(results[flags.run[0]]["calibration"], 1)
-        print("\n" + tables.metrics("score decile", {str(at): one for at, one in bins}))
+        print("\n" + metric_rows.metrics("score decile", {str(at): one for at, one in bins}))
 
 
 if __name__ == "__main__":

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from schemas import storage
 from schemas.errors import StorageError
 from schemas.features import Categorical, Numeric, Timestamp, TokenList
-from schemas.layout import Layout, input_name
-from schemas.manifest import EXPORT_EXTRAS
-from schemas.tokens import BOOLEANS, SPACES, WHOLE_FLOAT
-from schemas.transform import Transform, row_specs
+from schemas.files import storage
+from schemas.format.layout import Layout, input_name
+from schemas.format.manifest import EXPORT_EXTRAS
+from schemas.format.tidying import BOOLEANS, SPACES, WHOLE_FLOAT
+from schemas.format.transform import Transform, row_specs
 from trainer.data import Data
-from trainer.features import columns
-from trainer.network import Batch, Network
+from trainer.layers.features import columns
+from trainer.layers.network import Batch, Network
 
 NO_TIME = np.iinfo(np.int64).min
 

@@ -1,12 +1,13 @@
 """Trains a model on a prepared folder, and exports it."""
 
-from schemas import command, storage
-from schemas.manifest import Manifest, Run
+from schemas.files import storage
+from schemas.format.manifest import Manifest, Run
 from schemas.settings import read_config
+from schemas.terminal import command
 from schemas.validation import bundled
-from trainer import tables
 from trainer.config import DEFAULT_MODEL, Config, assignments, merge
 from trainer.models import MODELS
+from trainer.report import metric_rows
 
 SETTING_HELP = {
     "model": f"{', '.join(MODELS)} (default: {DEFAULT_MODEL})",
@@ -55,7 +56,7 @@ def main() -> None:
             f"Trained {run.model} in {run.train_seconds:.0f} s, {run.rows_per_second:,.0f} rows/s"
         )
         if metrics := {name: one for name in ("valid", "test") if (one := getattr(run, name))}:
-            print(tables.metrics("split", metrics))
+            print(metric_rows.metrics("split", metrics))
         print(f"model:  {output}/{run.export}\nreport: {output}/report.html")
 
 

@@ -9,20 +9,22 @@ from typing import Any
 import tensorflow as tf
 import yaml
 
-from schemas import storage
-from schemas.command import log
 from schemas.errors import UserError
-from schemas.manifest import SPLITS, Run, fingerprint
+from schemas.files import storage
+from schemas.format.manifest import SPLITS, Run, fingerprint
 from schemas.settings import DataSettings, read_config
-from trainer import checkpoints, report, summary
+from schemas.terminal.command import log
 from trainer.config import CUSTOM, Config, merge
 from trainer.data import Data
 from trainer.export import export
-from trainer.folder import CONFIG, REPORT, RunFolder, chiefs_folder
-from trainer.loop import Loop, State
-from trainer.network import ModelFactory, Network
-from trainer.step import Learner
-from trainer.strategy import Team
+from trainer.layers.network import ModelFactory, Network
+from trainer.report import model_size
+from trainer.report.page import render
+from trainer.training import checkpoints
+from trainer.training.loop import Loop, State
+from trainer.training.run_folder import CONFIG, REPORT, RunFolder, chiefs_folder
+from trainer.training.step import Learner
+from trainer.training.team import Team
 
 Path = str | os.PathLike[str]
 
@@ -151,7 +153,7 @@ def build(data: Data, config: Config, team: Team, factory: ModelFactory | None =
     with team.strategy.scope():
         network = Network(manifest.layout, manifest.table_rows, config, base_logit, factory)
         if team.chief:
-            log.info(summary.describe(network, config))
+            log.info(model_size.describe(network, config))
         network.allocate()
         return Learner(network, config, offset, totals.weight / manifest.rows["train"])
 
@@ -193,7 +195,7 @@ def _train(
         export=f"export/{version}",
     )
     export(learner.network, data, f"{output.draft}/{run.export}")
-    page = report.render(run, config, data, learner.network, loop.logits, state, scores)
+    page = render(run, config, data, learner.network, loop.logits, state, scores)
     storage.write(f"{output.draft}/{REPORT}", page)
     storage.write(f"{output.draft}/{CONFIG}", yaml.safe_dump(config.to_dict(), sort_keys=False))
     if Data.open(data.folder).manifest.data_id != data.manifest.data_id:

@@ -8,11 +8,11 @@ import apache_beam as beam
 import numpy as np
 import pytest
 
-from pipeline import shipping
-from pipeline.engine import Engine
 from pipeline.prepare import prepare
+from pipeline.runners import dataflow
+from pipeline.runners.engine import Engine
+from pipeline.runners.scratch import Scratch
 from pipeline.scoring import score
-from pipeline.scratch import Scratch
 from schemas.errors import UserError
 from tests import logs
 
@@ -70,12 +70,12 @@ def test_every_job_passes_a_dataflow_dry_run_with_a_graph_that_barely_grows(shop
 
 
 def test_the_shipped_package_imports_with_its_schemas_outside_the_tree(tmp_path):
-    package = shipping.source_package(str(tmp_path))
+    package = dataflow.source_package(str(tmp_path))
     install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation"]
     subprocess.run([*install, "--target", tmp_path / "site", package], check=True)
-    code = "import pipeline.scoring, pipeline.fit as f, schemas.schema as s; print(f.__file__, s.Schema.load('criteo').key)"
+    code = "import pipeline.scoring, pipeline.fit.job as f, schemas.schema as s; print(f.__file__, s.Schema.load('criteo').key)"
     done = logs.run("-c", code, cwd="/", env={"PYTHONPATH": str(tmp_path / "site")})
-    assert done.stdout.split() == [f"{tmp_path}/site/pipeline/fit.py", "Id"], done.stderr
+    assert done.stdout.split() == [f"{tmp_path}/site/pipeline/fit/job.py", "Id"], done.stderr
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from schemas.manifest import Manifest
+from schemas.format.manifest import Manifest
 from tests import logs
 
 

@@ -5,7 +5,8 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline import hashing, order
+from pipeline import hashing
+from pipeline.split import time_cut
 
 
 @given(
@@ -16,9 +17,9 @@ def test_the_cut_equals_a_stable_sort(chunks, data):
     chunks = [np.array(chunk, float) for chunk in chunks]
     times = np.concatenate(chunks)
     rank = data.draw(st.integers(0, len(times) - 1))
-    with mock.patch.object(order, "STRIDE", 3):
-        bracket = order.bracket([order.landmarks(chunk) for chunk in chunks], rank)
-    cut = order.cut([order.tally(chunk, *bracket) for chunk in chunks], rank)
+    with mock.patch.object(time_cut, "STRIDE", 3):
+        bracket = time_cut.bracket([time_cut.landmarks(chunk) for chunk in chunks], rank)
+    cut = time_cut.cut([time_cut.tally(chunk, *bracket) for chunk in chunks], rank)
     before = np.concatenate([cut.precedes(at, chunk) for at, chunk in enumerate(chunks)])
     assert set(np.flatnonzero(before)) == set(np.argsort(times, kind="stable")[:rank])
 

@@ -8,11 +8,14 @@ import pytest
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from pipeline import count, prepare, stage, synthetic
-from pipeline.blocks import Reader
-from pipeline.engine import Engine
+from pipeline import prepare
+from pipeline.fit import counts
+from pipeline.read import job as stage
+from pipeline.read.blocks import Reader
+from pipeline.runners.engine import Engine
+from pipeline.synthetic import archive as synthetic
 from schemas.errors import UserError
-from schemas.manifest import SPLITS, Manifest
+from schemas.format.manifest import SPLITS, Manifest
 from tests import logs
 from tests.pipeline.test_reading import tar
 
@@ -28,7 +31,7 @@ def lines(rows):
 def run(tmp_path, monkeypatch):
     """Prepares text in many small chunks and partitions, and returns each split's row numbers."""
     monkeypatch.setattr(stage, "MAX_CHUNK_ROWS", 150)
-    monkeypatch.setattr(count, "PARTITION_TOKENS", 40)
+    monkeypatch.setattr(counts, "PARTITION_TOKENS", 40)
     monkeypatch.setattr(prepare, "Reader", functools.partial(Reader, chunk_bytes=4000))
 
     def run(content, name="data", schema=SCHEMA, **settings):

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline.drafting.draft import draft
 from pipeline.predictor import Predictor
 from pipeline.prepare import prepare
 from pipeline.scoring import score
-from schemas.drafting import draft
 from schemas.schema import Schema
 from tests import logs
 from trainer.train import train

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from schemas.drafting import draft
+from pipeline.drafting.draft import draft
 from schemas.errors import UserError
 from schemas.features import Numeric
 from tests import logs

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from schemas.literals import items
+from pipeline.columns.literals import items
 
 
 @given(st.lists(st.text("a1 ,'\"[]()\\\n|é😀", max_size=5) | st.none(), max_size=4))

@@ -2,9 +2,9 @@ import itertools
 
 import pytest
 
-from schemas import storage
 from schemas.errors import UserError
-from schemas.output import Output
+from schemas.files import storage
+from schemas.files.output import Output
 from tests.logs import snapshot
 
 

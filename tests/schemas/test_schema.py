@@ -1,7 +1,7 @@
 import pytest
 
 from schemas.errors import UserError
-from schemas.layout import Layout
+from schemas.format.layout import Layout
 from schemas.schema import Schema
 from schemas.settings import DataSettings
 from schemas.validation import bundled

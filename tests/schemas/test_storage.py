@@ -13,9 +13,9 @@ from moto.server import ThreadedMotoServer
 from pipeline.predictor import Predictor
 from pipeline.prepare import prepare
 from pipeline.scoring import score
-from schemas import storage
 from schemas.errors import UserError
-from schemas.lock import locked
+from schemas.files import storage
+from schemas.files.lock import locked
 from tests import logs
 from trainer.train import train
 

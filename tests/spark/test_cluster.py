@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from pipeline import synthetic
 from pipeline.prepare import prepare
+from pipeline.synthetic import archive as synthetic
 from tests.spark import jobs
 
 pyspark = pytest.importorskip("pyspark")

@@ -2,9 +2,9 @@
 
 import psutil
 
-from pipeline import synthetic
 from pipeline.prepare import prepare
 from pipeline.scoring import score
+from pipeline.synthetic import archive as synthetic
 from tests import logs
 from tests.spark import jobs
 

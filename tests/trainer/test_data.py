@@ -4,7 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from pipeline import stage
+from pipeline.read import job as stage
 from schemas.errors import UserError
 from tests import logs
 from trainer.data import Data, Worker

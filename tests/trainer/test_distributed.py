@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from schemas.manifest import Run
+from schemas.format.manifest import Run
 from tests import logs
 from trainer.train import train
 
@@ -15,7 +15,7 @@ import tensorflow as tf
 
 (cpu,) = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-from trainer.strategy import Team
+from trainer.training.team import Team
 from trainer.train import train
 
 assert Team.create("auto").strategy.num_replicas_in_sync == 2

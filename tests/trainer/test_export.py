@@ -7,11 +7,11 @@ import tensorflow as tf
 
 from schemas.settings import read_config
 from tests import logs
-from trainer import checkpoints
 from trainer.config import Config
 from trainer.data import Data
-from trainer.strategy import Team
 from trainer.train import build
+from trainer.training import checkpoints
+from trainer.training.team import Team
 
 LOADER = """
 import json, sys

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from schemas.layout import Layout
+from schemas.format.layout import Layout
 from schemas.settings import DataSettings
 from tests import logs
 from trainer.config import Config
 from trainer.data import Data
+from trainer.layers.dropout import Dropout
+from trainer.layers.network import Network
 from trainer.models import MODELS
-from trainer.models.dropout import Dropout
-from trainer.network import Network
 from trainer.train import train
 
 SCHEMA = """

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from trainer.config import Optimizer
-from trainer.optimizers import UPDATERS, Progress
+from trainer.training.optimizers import UPDATERS, Progress
 
 RATE, L1, L2, FIRST = 0.1, 0.3, 0.2, 0.5
 

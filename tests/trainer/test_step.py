@@ -7,9 +7,9 @@ from tensorflow.python.framework import kernels
 from tests import logs
 from trainer.data import Data
 from trainer.models import MODELS
-from trainer.step import Tally
-from trainer.strategy import Team
 from trainer.train import build, configure
+from trainer.training.step import Tally
+from trainer.training.team import Team
 
 
 def step_once(data, **settings):

@@ -7,20 +7,20 @@ import pytest
 import tensorflow as tf
 from sklearn.metrics import roc_auc_score
 
-from pipeline import synthetic
 from pipeline.predictor import Predictor
 from pipeline.prepare import prepare
+from pipeline.synthetic import archive as synthetic
 from schemas.errors import UserError
-from schemas.manifest import Run
+from schemas.format.manifest import Run
 from schemas.settings import data_section, read_config
 from schemas.validation import bundled
 from tests import logs
 from trainer.config import Config, assignments, merge
 from trainer.data import Data
 from trainer.evaluation import evaluate
-from trainer.loop import rate_factor
 from trainer.models.lr import LR
 from trainer.train import train
+from trainer.training.loop import rate_factor
 
 
 def test_a_run_folder_holds_its_documented_files(shop):

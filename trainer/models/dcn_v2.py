@@ -4,8 +4,8 @@ import keras
 import tensorflow as tf
 
 from trainer.config import Config
-from trainer.features import Features
-from trainer.models.mlp import MLP, Score
+from trainer.layers.features import Features
+from trainer.layers.mlp import MLP, Score
 
 
 class CrossLayer(keras.Layer):

@@ -4,9 +4,9 @@ import keras
 import tensorflow as tf
 
 from trainer.config import Config
-from trainer.features import Features
+from trainer.layers.features import Features
+from trainer.layers.mlp import MLP, Score
 from trainer.models.fm import pairwise
-from trainer.models.mlp import MLP, Score
 
 
 class DeepFM(keras.Layer):

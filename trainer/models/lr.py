@@ -4,7 +4,7 @@ import keras
 import tensorflow as tf
 
 from trainer.config import Config
-from trainer.features import Features
+from trainer.layers.features import Features
 
 
 class LR(keras.Layer):

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from trainer.config import Config
-from trainer.loop import State
-from trainer.metrics import Scores
-from trainer.network import Network
+from trainer.evaluation.metrics import Scores
+from trainer.layers.network import Network
+from trainer.training.loop import State
 
 CURVE_POINTS = 300
 COLOURS = {"train": "#9aa5b1", "valid": "#2563eb", "test": "#ea580c"}

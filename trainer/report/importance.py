@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from trainer.data import Batch, Data
-from trainer.metrics import Scores
+from trainer.evaluation.metrics import Scores
 
 MOST_ROWS, FEWEST_ROWS = 8192, 256
 CELL_BUDGET = 16_000_000  # Every column costs a pass over every cell of the sample.

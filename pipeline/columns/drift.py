@@ -1,0 +1,90 @@
+"""Each column's share of missing and out-of-vocabulary cells, which shows drift at a glance."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from schemas.features import Timestamp
+from schemas.format.layout import Layout
+from schemas.format.manifest import Rates
+
+# Per column: cells, missing cells, tokens, tokens out of vocabulary, and tokens just added to it.
+Tallies = dict[str, list[int]]
+
+
+def tally(
+    cells: dict[str, NDArray[Any]], layout: Layout, first_added: int | None = None
+) -> Tallies:
+    """Counts from rows as `batch.row_inputs` lays them out."""
+    ids = cells["token_ids"]
+    rows, tallies = len(ids), {}
+    starts = np.repeat(
+        [f.start for f in layout.token_fields], [f.width for f in layout.token_fields]
+    )
+    missing, reserved = _count(ids == starts.astype(np.int32)), _count(ids < layout.reserved)
+    added = _count(ids >= first_added) if first_added else 0 * missing
+    for field, space in zip(layout.token_fields, layout.token_spaces, strict=True):
+        slots = slice(field.slot, field.slot + field.width)
+        blank = int(missing[slots].sum())
+        present = 0 if layout.spaces[space].hashed else rows * field.width - blank
+        oov = int(reserved[slots].sum()) - blank if present else 0
+        new = int(added[slots].sum())
+        tallies[field.column] = [rows, int(missing[field.slot]), present, oov, new]
+    names = [name for name, _ in [*layout.raw_numbers, *layout.schema.of_kind(Timestamp)]]
+    absent = [*_count(np.isnan(cells["numbers"])), *_count(np.isnan(cells["seconds"]))]
+    for name, count in zip(names, absent, strict=True):
+        seen, blank, *_ = tallies.get(name, [0, 0])
+        tallies[name] = [seen + rows, blank + int(count), 0, 0, 0]
+    return tallies
+
+
+def _count(mask: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """Column sums. NumPy is slow along short rows, so 255 long strips are added as bytes first."""
+    strip, cells = len(mask) // 255, mask.view(np.uint8)
+    strips = cells[: 255 * strip].reshape(255, strip, mask.shape[1]).sum(axis=0, dtype=np.uint8)
+    return np.concatenate([strips, cells[255 * strip :]]).sum(axis=0, dtype=np.int64)
+
+
+def add(tallies: Iterable[Tallies]) -> Tallies:
+    totals: Tallies = {}
+    for one in tallies:
+        for name, counts in one.items():
+            totals[name] = list(map(operator.add, totals.get(name, [0] * len(counts)), counts))
+    return totals
+
+
+def combine(tallies: Iterable[Tallies]) -> dict[str, Rates]:
+    return {
+        name: Rates(
+            missing=missing / cells,
+            oov=oov / present if present else None,
+            added=added / max(1, present),
+        )
+        for name, (cells, missing, present, oov, added) in add(tallies).items()
+        if cells
+    }
+
+
+def mean_oov(rates: dict[str, Rates]) -> float | None:
+    shares = [rate.oov for rate in rates.values() if rate.oov is not None]
+    return sum(shares) / len(shares) if shares else None
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def comparison(now: dict[str, Rates], training: dict[str, Rates]) -> str:
+    """A table of each column's rates beside training's. Tokens just added count as OOV."""
+    width = max(map(len, ["column", *now]))
+    lines = [f"{'column':<{width}}  missing  in training      OOV  in training"]
+    for name, rate in now.items():
+        before, oov = training[name], None if rate.oov is None else rate.oov + rate.added
+        shares = [(rate.missing, 9), (before.missing, 13), (oov, 9), (before.oov, 13)]
+        moved = max(abs(rate.missing - before.missing), abs((oov or 0) - (before.oov or 0)))
+        cells = "".join(percent(share).rjust(size) for share, size in shares)
+        lines.append(f"{name:<{width}}{cells}{'  <- changed' if moved > 0.2 else ''}")
+    return "\n".join(lines)

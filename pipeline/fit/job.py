@@ -1,0 +1,162 @@
+"""The fit job: gives the training rows' counts to tf.Transform, and saves the fitted graph."""
+
+import io
+import tempfile
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import tensorflow_transform as tft
+import tensorflow_transform.beam as tft_beam
+from tensorflow_metadata.proto.v0 import schema_pb2
+from tensorflow_transform.tf_metadata import metadata_io
+from tfx_bsl.tfxio.tensor_adapter import TensorAdapterConfig
+
+from pipeline.fit import vocabulary
+from pipeline.fit.counts import TOKEN_COUNTS, Counting
+from pipeline.fit.preprocessing import Preprocessing
+from pipeline.runners.engine import Engine, Spread, after
+from pipeline.runners.scratch import Scratch
+from schemas.errors import UserError
+from schemas.files import storage
+from schemas.format.layout import MAX_TABLE_ROWS, Layout
+from schemas.format.manifest import METADATA, ORIGINS, TRANSFORM, Manifest
+from schemas.format.records import feature_spec
+from schemas.format.transform import (
+    STATISTICS,
+    TOKENS,
+    VOCABULARY,
+    Transform,
+    load_saved_model,
+    row_specs,
+)
+
+VOCABULARY_FILE = f"{TRANSFORM}/assets/{VOCABULARY}"
+GIVEN = "given"
+
+# A batch of statistics counts either tokens or numbers; its other columns hold these blanks.
+BLANKS = {
+    "tokens": pa.scalar(b""),
+    "token_columns": pa.scalar(0, pa.int32()),
+    "token_counts": pa.scalar(0, pa.int64()),
+    "values": pa.scalar(0, pa.float32()),
+    "value_columns": pa.scalar(-1, pa.int32()),
+    "value_counts": pa.scalar(0, pa.int64()),
+}
+
+
+def analyse(counting: Counting, engine: Engine, draft: str) -> None:
+    """Fits the graph, and writes it to the draft folder in tf.Transform's layout."""
+    layout, scratch = counting.layout, counting.scratch
+    with tempfile.TemporaryDirectory(prefix="beamctr-") as local:
+        readable = storage.scheme(draft) in storage.TENSORFLOW_READS
+        folder = scratch.path("tft") if readable else local
+
+        def job(pipeline: beam.Pipeline) -> None:
+            # No Flatten here: the local runner loses some large elements that pass through one.
+            merged, names = after(counting.job(pipeline)), [GIVEN, *counting.files]
+            batches = pipeline | Spread(names) | beam.Map(_load, scratch, layout, merged)
+            analysis = tft_beam.AnalyzeDataset(Preprocessing(layout, batches=len(names)))
+            with tft_beam.Context(temp_dir=f"{folder}/temp"):
+                fitted = (batches, _adapter(layout)) | analysis
+            _ = fitted[0] | beam.Map(storage.copy_folder, f"{draft}/{TRANSFORM}")
+
+        engine.run("fit", job, scratch, sum(chunk.rows for chunk in counting.chunks))
+    with tempfile.TemporaryDirectory(prefix="beamctr-") as local:
+        metadata_io.write_metadata(
+            tft.DatasetMetadata.from_feature_spec(feature_spec(layout)), local
+        )
+        storage.copy_folder(local, f"{draft}/{METADATA}")
+
+
+def reuse(earlier: str, draft: str) -> None:
+    """Copies an earlier folder's transform."""
+    load_saved_model(
+        f"{earlier}/{TRANSFORM}"
+    )  # Fails, and names the folder, if the graph is damaged.
+    for name in TRANSFORM, METADATA:
+        storage.copy_folder(f"{earlier}/{name}", f"{draft}/{name}")
+    if storage.is_file(f"{earlier}/{ORIGINS}"):
+        storage.copy(f"{earlier}/{ORIGINS}", f"{draft}/{ORIGINS}")
+
+
+def extend(counting: Counting, engine: Engine, earlier: str, draft: str) -> None:
+    """Copies an earlier transform, and appends the frequent tokens that it does not know.
+
+    The graph reads its vocabulary from the file, so nothing else about it changes.
+    """
+    layout, manifest = counting.layout, Manifest.load(earlier)
+    rows = sum(chunk.rows for chunk in counting.chunks)
+    engine.run("fit", counting.job, counting.scratch, rows)
+    reuse(earlier, draft)
+    transform, candidates = Transform(earlier, layout), []
+    for table in counting.frequent_tokens():
+        spaces, text = np.asarray(table["space"]), np.asarray(table["token"])
+        tokens = {"tokens": text, "token_columns": _columns_of(spaces, layout)}
+        ids = transform.lookup(tokens)["token_ids"].numpy()
+        counts = np.where(ids < layout.reserved, table["count"], 0)
+        new = vocabulary.counted_keys(transform.keys(tokens).numpy(), spaces, counts)
+        candidates.append(new.append_column("origin", pa.array(ids[counts > 0])))
+    room = [
+        space.max_size and space.max_size - manifest.vocabulary_sizes[space.name]
+        for space in layout.spaces
+    ]
+    added = vocabulary.rank(pa.concat_tables(candidates), room)
+    known = storage.read(f"{earlier}/{VOCABULARY_FILE}")
+    storage.write(f"{draft}/{VOCABULARY_FILE}", known + vocabulary.as_lines(added["key"]))
+    origins = [np.asarray(added["origin"])]
+    if storage.is_file(f"{earlier}/{ORIGINS}"):
+        origins.insert(0, np.load(io.BytesIO(storage.read(f"{earlier}/{ORIGINS}"))))
+    with storage.writing(f"{draft}/{ORIGINS}") as path, open(path, "wb") as file:
+        np.save(file, np.concatenate(origins))
+
+
+def table_size(folder: str, layout: Layout) -> tuple[int, dict[str, int]]:
+    """The rows of the embedding table, and the tokens of each vocabulary."""
+    sizes = vocabulary.sizes(f"{folder}/{VOCABULARY_FILE}", layout)
+    rows = layout.reserved + 1 + sum(sizes.values())
+    if rows > MAX_TABLE_ROWS:
+        raise UserError(f"the vocabularies exceed {MAX_TABLE_ROWS:,} ids; raise --min_count")
+    return rows, sizes
+
+
+def _adapter(layout: Layout) -> TensorAdapterConfig:
+    representations = {name: schema_pb2.TensorRepresentation() for name in BLANKS}
+    for name, representation in representations.items():
+        representation.dense_tensor.column_name = name
+        representation.dense_tensor.shape.SetInParent()
+    columns = pa.schema({name: pa.large_list(blank.type) for name, blank in BLANKS.items()})
+    return TensorAdapterConfig(columns, representations, STATISTICS | TOKENS | row_specs(layout))
+
+
+def _load(name: str, scratch: Scratch, layout: Layout, _merged: int) -> pa.RecordBatch:
+    table = _given_tokens(layout) if name == GIVEN else scratch.load(name)
+    if "value" in table.column_names:
+        values, sources, counts = table["value"], table["source"], table["count"]
+        return _batch(len(table), values=values, value_columns=sources, value_counts=counts)
+    columns = _columns_of(np.asarray(table["space"]), layout)
+    text = table["token"].cast(pa.binary())
+    return _batch(len(table), tokens=text, token_columns=columns, token_counts=table["count"])
+
+
+def _given_tokens(layout: Layout) -> pa.Table:
+    """The schema's own vocabularies, with counts that keep their order."""
+    entries = [
+        {"space": index, "token": token, "count": count}
+        for index, space in enumerate(layout.spaces)
+        for count, token in enumerate(reversed(space.given or ()), 1)
+    ]
+    return pa.Table.from_pylist(entries, TOKEN_COUNTS)
+
+
+def _columns_of(spaces: Any, layout: Layout) -> Any:
+    """A token column that uses each vocabulary."""
+    return np.unique(layout.token_spaces, return_index=True)[1].astype(np.int32)[spaces]
+
+
+def _batch(rows: int, **given: Any) -> pa.RecordBatch:
+    blanks = {name: pa.repeat(blank, rows) for name, blank in BLANKS.items() if name not in given}
+    table, offsets = pa.table(given | blanks), pa.array(np.arange(rows + 1))
+    lists = [pa.LargeListArray.from_arrays(offsets, table[n].combine_chunks()) for n in BLANKS]
+    return pa.record_batch(lists, list(BLANKS))

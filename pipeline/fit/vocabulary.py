@@ -1,0 +1,85 @@
+"""Ranks counted tokens into the vocabulary file, in the order that tft.vocabulary gives.
+
+A line is `VOCABULARY<tab>token`. The first line is a placeholder, since TensorFlow cannot load an
+empty file.
+"""
+
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow_transform.beam as tft_beam
+from numpy.typing import NDArray
+
+from pipeline import hashing
+from pipeline.columns import tokens
+from pipeline.runners.scratch import Scratch
+from schemas.files import storage
+from schemas.format.layout import Layout
+from schemas.format.transform import VOCABULARY
+
+PLACEHOLDER = b"(no token)"
+
+
+class RankTokens(tft_beam.experimental.PTransformAnalyzer):
+    """The vocabulary analyzer. tft.vocabulary passes each token through Beam, five times slower."""
+
+    def __init__(self, layout: Layout, batches: int) -> None:
+        super().__init__()
+        self._batches = batches
+        self._limits = [space.max_size if space.learned else None for space in layout.spaces]
+
+    def expand(self, batches: beam.PCollection[Any]) -> beam.PCollection[str]:
+        names = beam.pvalue.AsList(batches | beam.Map(self._save))
+        return batches.pipeline | beam.Create([None]) | beam.Map(self._write, names)
+
+    def _save(self, batch: tuple[NDArray[Any], ...]) -> str:
+        name = uuid.uuid4().hex
+        Scratch(self.base_temp_dir).save(name, counted_keys(*batch))
+        return name
+
+    def _write(self, _: None, names: list[str]) -> str:
+        if len(names) != self._batches:
+            raise RuntimeError(f"the runner delivered {len(names)} of {self._batches} batches")
+        ranked = rank(pa.concat_tables(map(Scratch(self.base_temp_dir).load, names)), self._limits)
+        path = f"{self.base_temp_dir}/{uuid.uuid4().hex}/{VOCABULARY}"
+        storage.write(path, PLACEHOLDER + b"\n" + as_lines(ranked["key"]))
+        return path
+
+
+def counted_keys(keys: NDArray[Any], spaces: NDArray[Any], counts: NDArray[Any]) -> pa.Table:
+    seen = counts > 0
+    columns = [pa.array(keys[seen], pa.binary()), spaces[seen].astype(np.int32), counts[seen]]
+    return pa.table(columns, ["key", "space", "count"])
+
+
+def rank(counted: pa.Table, limits: Sequence[int | None]) -> pa.Table:
+    """Each vocabulary's commonest tokens first, up to its limit; ties go in descending order."""
+    order = [("space", "ascending"), ("count", "descending"), ("key", "descending")]
+    ranked = counted.sort_by(order)
+    spaces = np.asarray(ranked["space"])
+    places = np.arange(len(spaces)) - np.searchsorted(spaces, np.arange(len(limits)))[spaces]
+    room = np.array([len(spaces) if limit is None else limit for limit in limits], np.int64)
+    return ranked.filter(places < room[spaces])
+
+
+def as_lines(keys: pa.ChunkedArray) -> bytes:
+    ended = pc.binary_join_element_wise(keys, b"", b"\n")
+    return b"".join(hashing.text_buffers(part)[1].tobytes() for part in ended.chunks if len(part))
+
+
+def sizes(path: str, layout: Layout) -> dict[str, int]:
+    """How many tokens each vocabulary has in a file."""
+    counts = dict.fromkeys((space.name for space in layout.spaces), 0)
+    with storage.reader(path) as file:
+        while lines := file.readlines(16 << 20):
+            names = pc.list_element(pc.split_pattern(pa.array(lines), b"\t", max_splits=1), 0)
+            for entry in pc.value_counts(tokens.whole(names)).to_pylist():
+                name = entry["values"].decode().replace("\\\\", "\\")
+                if name in counts:
+                    counts[name] += entry["counts"]
+    return counts

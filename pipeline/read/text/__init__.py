@@ -1,0 +1,1 @@
+"""Delimited text: its dialect, where its records end, and its cells."""

@@ -1,0 +1,1 @@
+"""What it takes to run the stages on each of Beam's runners."""

@@ -1,0 +1,190 @@
+"""The scoring jobs: from raw rows to scores.csv, in input order or as each group's best."""
+
+import dataclasses
+import os
+import posixpath
+import shutil
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+from apache_beam.utils.shared import Shared
+
+from pipeline import hashing
+from pipeline.columns import drift, tokens
+from pipeline.columns.typed import Purpose
+from pipeline.fit import counts
+from pipeline.inputs import sources
+from pipeline.prepare import Paths, as_list
+from pipeline.read.blocks import Reader
+from pipeline.read.job import Chunk, Staging, chunk_rows
+from pipeline.runners.engine import Engine, Spread, after
+from pipeline.runners.scratch import Scratch
+from pipeline.scoring import scores_csv
+from schemas.errors import UserError
+from schemas.files import storage
+from schemas.files.lock import locked
+from schemas.format.manifest import Rates, Run, fingerprint
+from schemas.terminal.command import log
+
+OTHER_FORMATS = ".parquet", ".json", ".jsonl", ".xlsx", ".gz", ".zip"
+
+
+class Scored(NamedTuple):
+    """How many rows were scored and skipped, and each column's rates now and in training."""
+
+    rows: int
+    skipped: int
+    rates: dict[str, Rates]
+    training_rates: dict[str, Rates]
+
+
+def score(
+    run: str | os.PathLike[str],
+    inputs: Paths,
+    output: str | os.PathLike[str],
+    *,
+    schema: str | os.PathLike[str] | None = None,
+    top_k: int | None = None,
+    group_by: str | None = None,
+    max_bad_rows: int = 0,
+    overwrite: bool = False,
+    engine: Engine | None = None,
+) -> Scored:
+    """Writes a CSV file of probabilities. Of an archive, the unlabelled members are scored."""
+    if (top_k is None) != (group_by is None) or (top_k is not None and top_k < 1):
+        raise UserError("--top_k and --group_by go together, and --top_k is at least 1")
+    folder, target, engine = storage.absolute(run), storage.absolute(output), engine or Engine()
+    finished = Run.load(folder)
+    trained_on, files = finished.data(folder), sources.find({None: as_list(inputs)})
+    storage.require_writable(target)
+    engine.check_paths(target, folder, *(source.file.path for source in files))
+    if target in (source.file.path for source in files) or storage.walk(target):
+        raise UserError(f"--output {target} must be a file, and not one of the inputs")
+    if target.lower().endswith(OTHER_FORMATS):
+        raise UserError(f"scores are written as plain CSV, so --output cannot be {target}")
+    if storage.is_file(target) and not overwrite:
+        raise UserError(f"{target} exists; --overwrite replaces it")
+
+    work = f"{posixpath.dirname(target)}/.{posixpath.basename(target)}.beamctr"
+    purpose = Purpose(trained_on.reading_schema(schema), training=False, group_by=group_by)
+    choices = purpose.schema.to_dict(), top_k, group_by, max_bad_rows
+    job = fingerprint([source.file for source in files], finished.to_dict(), *choices)
+    with locked(f"{work}/lock", target):
+        for other in {name.split("/")[0] for name in storage.names(work)} - {job, "lock"}:
+            storage.remove_folder(f"{work}/{other}")
+        scratch = Scratch(f"{work}/{job}")
+        engine.check_sharing(scratch, files[0].file.path, f"{folder}/{Run.FILE}")
+        reader = Reader(purpose, chunk_rows(trained_on.layout), unlabelled_only=True)
+        chunks = _read(Staging(reader, scratch, max_bad_rows), engine, files)
+        key = purpose.schema.key if any(chunk.has_key for chunk in chunks) else None
+        scoring = _Scoring(folder, chunks, scratch, bool(key), top_k)
+        parts = scoring.run(engine)
+        names = [group_by, "rank", key or "row"] if group_by else [key] if key else []
+        with storage.writing(target) as path, open(path, "wb") as file:
+            file.write(scores_csv.header([*names, "probability"]))
+            for part in parts:
+                with storage.reader(scratch.path(part)) as lines:
+                    shutil.copyfileobj(lines, file)
+        now = drift.combine(scratch.result("score", chunk.name) for chunk in chunks)
+        storage.remove_folder(scratch.folder)
+    storage.remove_folder(work)
+    rows, skipped = sum(chunk.rows for chunk in chunks), sum(chunk.bad for chunk in chunks)
+    return Scored(rows, skipped, now, trained_on.rates["train"])
+
+
+def _read(staging: Staging, engine: Engine, files: list[sources.Source]) -> list[Chunk]:
+    chunks, skipped = staging.run(engine, files)
+    if not chunks and skipped:  # An archive may hold only labelled rows.
+        reader = dataclasses.replace(staging.reader, unlabelled_only=False)
+        again = dataclasses.replace(staging, reader=reader, stage="reread")
+        chunks, skipped = again.run(engine, files)
+    if not chunks and skipped:
+        raise UserError(f"found no rows to score: {'; '.join(skipped[:3])}")
+    for reason in skipped:
+        log.info("Left out: %s", reason)
+    return chunks
+
+
+@dataclasses.dataclass(frozen=True)
+class _Scoring:
+    run_folder: str
+    chunks: list[Chunk]
+    scratch: Scratch
+    keyed: bool
+    top_k: int | None
+
+    @property
+    def parts(self) -> int:
+        return counts.partitions(sum(chunk.rows for chunk in self.chunks))
+
+    def run(self, engine: Engine) -> list[str]:
+        """The scratch files that hold the output's lines, in order."""
+        loaded = Shared()
+        before = np.cumsum([0, *(chunk.rows + chunk.bad for chunk in self.chunks)]).tolist()
+        work = list(zip(self.chunks, before, strict=False))
+
+        def job(pipeline: beam.Pipeline) -> None:
+            scored = pipeline | "Chunks" >> Spread(work) | beam.Map(self._score, loaded)
+            if self.top_k:
+                groups = pipeline | "Groups" >> Spread(range(self.parts))
+                _ = groups | beam.Map(self._merge, after(scored))
+
+        if not self.chunks:
+            return []
+        engine.run("score", job, self.scratch, sum(chunk.rows for chunk in self.chunks))
+        names = map(str, range(self.parts)) if self.top_k else (c.name for c in self.chunks)
+        return [f"lines/{name}" for name in names]
+
+    def _score(self, placed: tuple[Chunk, int], loaded: Shared) -> None:
+        chunk, before = placed
+
+        def work() -> drift.Tallies:
+            from pipeline.predictor import Predictor
+
+            predictor = loaded.acquire(lambda: Predictor(self.run_folder))
+            table = self.scratch.load(chunk.file)
+            inputs = predictor.inputs(table, chunk.rows)
+            self._save(chunk, before, table, predictor.score(inputs))
+            self.scratch.tick("score", chunk.name, chunk.rows)
+            return drift.tally(inputs, predictor.layout)
+
+        self.scratch.once("score", chunk.name, work)
+        storage.remove(self.scratch.path(chunk.file))
+
+    def _save(self, chunk: Chunk, before: int, table: pa.Table, probabilities: Any) -> None:
+        bad = chunk.bad_rows(self.scratch)
+        skipped = np.array([row.position for row in bad], np.int64)
+        places = np.delete(np.arange(chunk.rows + chunk.bad), skipped)
+        keys = tokens.whole(table["key"]) if chunk.has_key else pa.nulls(chunk.rows, pa.string())
+        if self.top_k:
+            groups = tokens.whole(table["group"]).cast(pa.string())
+            columns = {"group": groups, "row": before + places + 1, "key": keys}
+            best = _best(pa.table(columns | {"probability": probabilities}), self.top_k)
+            part = hashing.partition(tokens.whole(best["group"]), self.parts)
+            self.scratch.save_parts(f"best/{chunk.name}", best.drop("rank"), part, self.parts)
+            return
+        order = np.argsort(np.concatenate([places, skipped]))
+        scores = pa.concat_arrays([pa.array(probabilities), pa.nulls(len(bad), pa.float32())])
+        keys = pa.concat_arrays([keys, pa.array([row.key for row in bad], pa.string())])
+        lines = scores_csv.lines([one.take(order) for one in [keys] * self.keyed + [scores]])
+        storage.write(self.scratch.path(f"lines/{chunk.name}"), lines)
+
+    def _merge(self, part: int, _ready: int) -> None:
+        def work() -> None:
+            tables = [self.scratch.load(f"best/{chunk.name}", part) for chunk in self.chunks]
+            best = _best(pa.concat_tables(tables), self.top_k or 0)
+            names = ["group", "rank", "key" if self.keyed else "row", "probability"]
+            lines = scores_csv.lines(best.select(names).columns)
+            storage.write(self.scratch.path(f"lines/{part}"), lines)
+
+        self.scratch.once("merge", str(part), work)
+
+
+def _best(scored: pa.Table, top_k: int) -> pa.Table:
+    """Each group's likeliest rows, with their rank. Ties go to the earlier row."""
+    groups = tokens.whole(scored["group"]).dictionary_encode().indices.to_numpy()
+    order = np.lexsort((scored["row"], -np.asarray(scored["probability"]), groups))
+    ranks = np.arange(len(order)) - np.searchsorted(groups[order], groups[order]) + 1
+    return scored.take(order[ranks <= top_k]).append_column("rank", [ranks[ranks <= top_k]])

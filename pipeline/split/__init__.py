@@ -1,0 +1,1 @@
+"""The split stage: which rows train, validate and test."""

@@ -1,0 +1,1 @@
+"""A synthetic click log in the shape of Criteo's."""

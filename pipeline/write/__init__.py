@@ -1,0 +1,1 @@
+"""The write stage: from staged chunks to TFRecord shards."""

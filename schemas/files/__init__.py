@@ -1,0 +1,1 @@
+"""Storage, and the locks and drafts that keep an output whole."""

@@ -1,0 +1,1 @@
+"""What users see: flags, messages, progress bars and tables."""

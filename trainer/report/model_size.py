@@ -1,0 +1,49 @@
+"""What a model is made of, and the memory that it will take."""
+
+import math
+from typing import NamedTuple
+
+from trainer.config import Config
+from trainer.layers.network import Network
+from trainer.training.optimizers import UPDATERS
+
+
+class Part(NamedTuple):
+    name: str
+    shape: str
+    weights: int
+    optimizer: str
+
+    @property
+    def megabytes(self) -> float:
+        return 4e-6 * self.weights
+
+    @property
+    def optimizer_megabytes(self) -> float:
+        return self.megabytes * UPDATERS[self.optimizer].SLOTS
+
+
+def parts(network: Network, config: Config) -> list[Part]:
+    optimizers = {"embeddings": config.embedding_optimizer, "wide": config.wide_optimizer}
+    rows = network.table_rows
+    tables = [
+        Part(f"{name} table", f"{rows:,} x {width}", rows * width, optimizers[name].name)
+        for name, width in network.table_widths.items()
+    ]
+    shapes = [tuple(variable.shape) for variable in network.trainable]
+    matrices = ", ".join(f"{shape[0]}x{shape[1]}" for shape in shapes if len(shape) == 2)
+    dense = Part("dense part", matrices, sum(map(math.prod, shapes)), config.dense_optimizer.name)
+    return [*tables, dense]
+
+
+def describe(network: Network, config: Config) -> str:
+    lines = [
+        f"{config.model}: {config.epochs} epoch(s) in batches of {config.batch_size:,}",
+        f"{'part':<18}{'weights':>14}{'MB':>9}  {'optimizer':<9}{'MB':>9}  shape",
+    ]
+    for part in parts(network, config):
+        lines.append(
+            f"{part.name:<18}{part.weights:>14,}{part.megabytes:>9,.1f}  "
+            f"{part.optimizer:<9}{part.optimizer_megabytes:>9,.1f}  {part.shape}"
+        )
+    return "\n".join(lines)

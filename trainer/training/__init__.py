@@ -1,0 +1,1 @@
+"""The training step and loop, their devices, and their checkpoints."""

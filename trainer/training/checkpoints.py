@@ -1,0 +1,80 @@
+"""Checkpoints: one NumPy archive of every variable, with the loop's state as JSON.
+
+A single file appears whole or not at all on every kind of storage, and carries checksums.
+"""
+
+import contextlib
+import json
+import re
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from schemas.errors import UserError
+from schemas.files import storage
+from trainer.training.step import Learner
+
+KEPT = 5
+STATE = "state.json"
+
+
+def name(step: int) -> str:
+    return f"checkpoints/step-{step:09}.npz"
+
+
+def steps(folder: str) -> list[int]:
+    """The steps that a run folder has checkpoints of."""
+    files = storage.names(f"{folder}/checkpoints")
+    return [int(match[1]) for file in files if (match := re.fullmatch(r"step-(\d{9})\.npz", file))]
+
+
+def save(path: str, variables: dict[str, tf.Variable], state: dict[str, Any]) -> None:
+    with storage.writing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        archive.writestr(STATE, json.dumps(state))
+        for key, variable in variables.items():  # One at a time, since a table may be large.
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as file:
+                np.save(file, variable.numpy())
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[Any]:
+    try:
+        with storage.reader(path) as file, np.load(file) as archive:
+            yield archive
+    except (OSError, EOFError, ValueError, zipfile.BadZipFile) as error:
+        raise UserError(f"the checkpoint {path} is missing or damaged: {error}") from None
+
+
+def restore(
+    path: str, learner: Learner, origins: NDArray[np.int64] | None = None
+) -> dict[str, Any]:
+    """Loads every variable, and returns the loop's state.
+
+    Rows that the tables have gained start as copies of their `origins`, with a fresh optimizer.
+    """
+    variables = learner.variables
+    grown: dict[str, Any] = {}
+    with _opened(path) as archive:
+        if set(archive.files) != {STATE, *variables}:
+            raise _mismatch(path)
+        for table in learner.network.tables if origins is not None and len(origins) else ():
+            rows = archive[table][origins]
+            keys = [key for key in variables if key.partition("/")[0] == table]
+            slots = learner.updaters[table].fresh_slots(tf.constant(rows))
+            grown |= dict(zip(keys, [rows, *slots], strict=True))
+        for key, variable in variables.items():
+            values = np.concatenate([archive[key], grown[key]]) if key in grown else archive[key]
+            if values.shape != tuple(variable.shape):
+                raise _mismatch(path)
+            for copy in getattr(variable, "values", [variable]):
+                copy.assign(values)
+        state: dict[str, Any] = json.loads(archive[STATE])
+    return state
+
+
+def _mismatch(path: str) -> UserError:
+    return UserError(f"{path} is of another model; its layers and optimizers must stay the same")

@@ -1,0 +1,166 @@
+"""The training loop: its schedule, validation, logs and checkpoints."""
+
+import dataclasses
+import math
+import time
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from schemas.errors import UserError
+from schemas.terminal.command import progress_bar
+from trainer.config import Config
+from trainer.data import Data
+from trainer.evaluation.metrics import Scores
+from trainer.evaluation.predictions import predict
+from trainer.training import checkpoints
+from trainer.training.run_folder import RunFolder
+from trainer.training.step import Learner, Tally
+from trainer.training.team import Team
+
+WARM_UP = 0.02
+PLATEAU_CUT, PLATEAU_PATIENCE = 0.1, 2
+LOG_POINTS, MOST_STEPS_UNLOGGED = 50, 200
+
+
+@dataclasses.dataclass
+class State:
+    """What a checkpoint holds besides the variables."""
+
+    step: int = 0
+    earlier_steps: int = 0  # Of the runs that this one continues.
+    seconds: float = 0.0
+    cuts: int = 0
+    stale_epochs: int = 0
+    best_step: int | None = None
+    best_logloss: float = math.inf
+    losses: list[tuple[int, float]] = dataclasses.field(default_factory=list)
+    validations: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+
+
+def rate_factor(schedule: str, step: int, steps: int, cuts: int) -> float:
+    """What the learning rates are multiplied by at a step, counted from 0."""
+    if schedule == "decay":
+        return min((step + 1) / max(1, WARM_UP * steps), (steps - step) / steps)
+    return PLATEAU_CUT**cuts if schedule == "plateau" else 1.0
+
+
+class Loop:
+    """Trains a learner on a prepared folder."""
+
+    def __init__(
+        self, learner: Learner, data: Data, config: Config, team: Team, folder: RunFolder
+    ) -> None:
+        self._learner, self._data, self._config = learner, data, config
+        self._team, self._folder, self.batch_size = team, folder, config.batch_size
+        self.epoch_steps = -(-data.manifest.rows["train"] // self.batch_size)
+        self._steps = self.epoch_steps * config.epochs
+        network = learner.network
+        self.logits = tf.function(
+            lambda batch: network.logits(batch), input_signature=[network.inputs], autograph=False
+        )
+        self._best_scores: Scores | None = None
+
+    def scores(self, split: str) -> Scores | None:
+        """The current weights' scores on a split, if it has rows."""
+        if split == "valid" and self._best_scores:
+            return self._best_scores
+        if not self._data.manifest.rows[split]:
+            return None
+        scores = predict(self.logits, self._data, split, self._team)
+        if not np.isfinite(scores.logits).all():
+            raise _diverged(self._steps)
+        return scores
+
+    def run(self, state: State, progress: bool) -> None:
+        """Trains from `state` to the end, and leaves the learner with the best weights."""
+        total, done = self._steps * self.batch_size, state.step * self.batch_size
+        with progress_bar("train", total, progress and self._team.chief, done) as bar:
+            self.train(state, bar)
+        if not self._steps:
+            self._checkpoint(state)
+        if state.best_step is None:
+            state.best_step = state.step
+        elif state.best_step != state.step:
+            self._team.announce("the chief has saved the best checkpoint")
+            checkpoints.restore(self._folder.checkpoint(state.best_step), self._learner)
+
+    def train(self, state: State, bar: Any = None) -> None:
+        """Takes the remaining steps."""
+        with self._data.naming_damage():
+            self._train(state, progress_bar("", None, False) if bar is None else bar)
+
+    def _train(self, state: State, bar: Any) -> None:
+        config, started = self._config, time.perf_counter() - state.seconds
+        log_steps = min(MOST_STEPS_UNLOGGED, max(1, self._steps // LOG_POINTS))
+        saving_steps = max(1, config.checkpoint_rows // self.batch_size)
+        batches = iter(self._batches(state.step))
+        tally = zero = Tally(tf.constant(0.0), tf.constant(0, tf.int64))
+        logged = state.step
+        while state.step < self._steps and state.stale_epochs < PLATEAU_PATIENCE:
+            factor = rate_factor(config.schedule, state.step, self._steps, state.cuts)
+            state.step += 1
+            update = tf.constant(state.earlier_steps + state.step, tf.int64)
+            tally = self._learner.step(batches, update, tf.constant(factor, tf.float32), tally)
+            epoch_ends = state.step % self.epoch_steps == 0
+            saving = epoch_ends or state.step % saving_steps == 0
+            if saving or state.step % log_steps == 0:
+                if diverged := int(tally.diverged):
+                    raise _diverged(diverged - state.earlier_steps)
+                loss = float(tally.loss) / (state.step - logged)
+                state.losses.append((state.step, loss))
+                self._folder.log(state.step, {"train/logloss": loss, "train/rate_factor": factor})
+                bar.set_postfix_str(_status(loss, state), refresh=False)
+                bar.update((state.step - logged) * self.batch_size)
+                tally, logged = zero, state.step
+            if epoch_ends:
+                self._validate(state)
+                bar.set_postfix_str(_status(loss, state), refresh=False)
+            if saving:
+                state.seconds = time.perf_counter() - started
+                self._checkpoint(state)
+        state.seconds = time.perf_counter() - started
+
+    def _batches(self, step: int) -> tf.distribute.DistributedDataset:
+        strategy, worker = self._team.strategy, self._team.worker
+        replicas = strategy.num_replicas_in_sync
+        local = replicas // worker.count
+        arguments = self.batch_size // replicas, self.epoch_steps * local, self._config.seed
+        return strategy.distribute_datasets_from_function(
+            lambda _: self._data.training(*arguments, start=step * local, worker=worker)
+        )
+
+    def _validate(self, state: State) -> None:
+        best, self._best_scores = self._best_scores, None
+        scores = self.scores("valid")
+        if not scores:
+            return
+        metrics = {
+            "logloss": scores.logloss(),
+            "auc": scores.auc() if scores.has_both_classes else None,
+        }
+        state.validations.append({"step": state.step, **metrics})
+        self._folder.log(state.step, {f"valid/{k}": v for k, v in metrics.items() if v is not None})
+        if scores.logloss() < state.best_logloss:
+            state.best_step, state.best_logloss, state.stale_epochs = (
+                state.step,
+                scores.logloss(),
+                0,
+            )
+            best = scores
+        elif self._config.schedule == "plateau":
+            state.cuts, state.stale_epochs = state.cuts + 1, state.stale_epochs + 1
+        self._best_scores = best
+
+    def _checkpoint(self, state: State) -> None:
+        self._folder.save_checkpoint(self._learner.variables, dataclasses.asdict(state))
+
+
+def _status(loss: float, state: State) -> str:
+    auc = state.validations[-1]["auc"] if state.validations else None
+    return f"loss {loss:.4f}" + (f", valid AUC {auc:.4f}" if auc else "")
+
+
+def _diverged(step: int) -> UserError:
+    return UserError(f"the loss diverged at step {step}; lower the optimizers' rates")

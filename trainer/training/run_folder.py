@@ -1,0 +1,107 @@
+"""A run's folder while it trains. Only the chief writes to it."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from schemas.errors import StorageError, UserError
+from schemas.files import storage
+from schemas.files.output import Output
+from schemas.format.manifest import Run
+from trainer.training import checkpoints
+
+CONFIG, REPORT = "config.yaml", "report.html"
+CONTENTS = ("checkpoints", "tensorboard", "export", CONFIG, REPORT, Run.FILE)
+
+
+class RunFolder:
+    """Checkpoints and TensorBoard's logs, at `path`. Without an `output` it is only read."""
+
+    def __init__(self, path: str, output: Output | None = None, logs: str = "") -> None:
+        self.path, self.output, self._logs = path, output, logs
+        self._writer = None
+        if output:
+            with _writing(logs):
+                self._writer = tf.summary.create_file_writer(logs)
+            self._share_logs()
+
+    def checkpoint(self, step: int) -> str:
+        return f"{self.path}/{checkpoints.name(step)}"
+
+    def steps(self) -> list[int]:
+        """The steps of this run's own checkpoints."""
+        assert self.output
+        found = checkpoints.steps(self.path)
+        owned = self.output.claimed() if self.path == self.output.folder else None
+        return [step for step in found if owned is None or checkpoints.name(step) in owned]
+
+    def log(self, step: int, scalars: dict[str, float]) -> None:
+        if self._writer:
+            with _writing(self._logs), self._writer.as_default(step):
+                for name, value in scalars.items():
+                    tf.summary.scalar(name, value)
+                self._writer.flush()
+
+    def save_checkpoint(self, variables: dict[str, tf.Variable], state: dict[str, Any]) -> None:
+        """Saves one, and keeps the last few and the best."""
+        if not self.output:
+            return
+        name = checkpoints.name(state["step"])
+        if self.path == self.output.folder:
+            self.output.refuse_strangers([name])
+        self._claim([name])
+        checkpoints.save(self.checkpoint(state["step"]), variables, state)
+        for step in set(self.steps()[: -checkpoints.KEPT]) - {state["best_step"]}:
+            storage.remove(self.checkpoint(step))
+        self._share_logs()
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+            self._writer = None
+
+    def _claim(self, names: list[str]) -> None:
+        if self.output and self.path == self.output.folder:
+            self.output.claim(names)
+
+    def _share_logs(self) -> None:
+        ours = [name for name in storage.names(self._logs) if f".{os.getpid()}." in name]
+        self._claim([f"tensorboard/{name}" for name in ours])
+        if storage.scheme(self.path):
+            storage.copy_folder(self._logs, f"{self.path}/tensorboard")
+
+
+@contextlib.contextmanager
+def chiefs_folder(folder: str, job: str, overwrite: bool) -> Iterator[RunFolder]:
+    """Locks a run's folder. While an earlier run is finished there, this one stays in a draft."""
+    with contextlib.ExitStack() as stack:
+        output = stack.enter_context(Output(folder, job, CONTENTS, overwrite))
+        if not overwrite and not output.drafted:
+            abandoned = [name for name in output.abandoned_files() if name.endswith(".npz")]
+            if any(storage.is_file(f"{folder}/{name}") for name in abandoned):
+                raise UserError(
+                    f"{folder} holds an unfinished run with another config or other data. "
+                    "Repeat its command to resume it, or pass --overwrite to discard it"
+                )
+        if output.drafted:
+            output.publish()
+            yield RunFolder("")
+            return
+        output.start()
+        path = output.draft if output.finished else folder
+        logs = f"{path}/tensorboard"
+        if storage.scheme(path):
+            logs = stack.enter_context(tempfile.TemporaryDirectory(prefix="beamctr-"))
+        yield stack.enter_context(contextlib.closing(RunFolder(path, output, logs)))
+
+
+@contextlib.contextmanager
+def _writing(path: str) -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.OpError as error:
+        raise StorageError(f"cannot write {path}: {error.message.splitlines()[0]}") from None

@@ -1,0 +1,135 @@
+"""One training step, on every replica: gather, the dense part, and row-sparse updates."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from trainer.config import Config
+from trainer.layers.network import Batch, Network
+from trainer.training.optimizers import UPDATERS, Progress, Updater
+
+DIVERGED_LOSS = 1e4
+SEEDS_PER_STEP = 64  # Room for a layer that draws from its generator several times in a step.
+
+
+class Tally(NamedTuple):
+    """The summed loss of the steps so far, and the first step that diverged, or 0."""
+
+    loss: tf.Tensor
+    diverged: tf.Tensor
+
+
+class Learner:
+    """A network with its optimizers. Create it in the strategy's scope.
+
+    `offset` is added to logits in the loss alone, so that a model trained on thinned negatives
+    predicts the true rate. Sample weights are divided by `mean_weight`.
+    """
+
+    def __init__(
+        self, network: Network, config: Config, offset: float = 0.0, mean_weight: float = 1.0
+    ) -> None:
+        self.network = network
+        self._offset, self._mean_weight = offset, mean_weight
+        self._strategy = tf.distribute.get_strategy()
+        parts = {"embeddings": config.embedding_optimizer, "wide": config.wide_optimizer}
+        self.updaters: dict[str, Updater] = {}
+        for name, variable in network.weights.items():
+            if not name.startswith("state/"):
+                settings = parts.get(name, config.dense_optimizer)
+                self.updaters[name] = UPDATERS[settings.name](variable, settings)
+        on_gpu = bool(tf.config.list_logical_devices("GPU"))
+        xla = on_gpu if config.xla is None else config.xla
+        self.dense_step = tf.function(self._dense_step, jit_compile=xla, autograph=False)
+        self.step = tf.function(self._step, autograph=False)
+
+    @property
+    def variables(self) -> dict[str, tf.Variable]:
+        """The weights and the optimizers' state: all that a checkpoint holds."""
+        slots = {
+            f"{name}/{updater.settings.name}_{at}": slot
+            for name, updater in self.updaters.items()
+            for at, slot in enumerate(updater.slots)
+        }
+        return self.network.weights | slots
+
+    def _step(
+        self, batches: Iterator[Any], update: tf.Tensor, factor: tf.Tensor, tally: Tally
+    ) -> Tally:
+        losses = self._strategy.run(self._replica_step, args=(next(batches), update, factor))
+        loss = self._strategy.experimental_local_results(losses)[0]
+        first_failure = tf.equal(tally.diverged, 0) & ~(loss < DIVERGED_LOSS)
+        return Tally(tally.loss + loss, tf.where(first_failure, update, tally.diverged))
+
+    def _replica_step(self, batch: Batch, update: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
+        network, replica = self.network, tf.distribute.get_replica_context()
+        replicas = replica.num_replicas_in_sync
+        draw = update * replicas + tf.cast(replica.replica_id_in_sync_group, tf.int64)
+        # Dropout's seeds follow from the step and the replica, so they need no checkpoint.
+        state = [_seed(v, draw) if v.dtype.is_integer else tf.identity(v) for v in network.state]
+        loss, row_gradients, gradients, state = self.dense_step(
+            [tf.identity(variable) for variable in network.trainable],
+            state,
+            network.gather(batch, network.tables),
+            batch["label"][:, 0],
+            batch["weight"][:, 0] / self._mean_weight if "weight" in batch else 1.0,
+        )
+        statistics = [
+            (v, new) for v, new in zip(network.state, state, strict=True) if v.dtype.is_floating
+        ]
+        means = [loss, *(new for _, new in statistics)]
+        if replicas > 1:
+            gradients, means = replica.all_reduce("SUM", (gradients, [m / replicas for m in means]))
+        for (variable, _), mean in zip(statistics, means[1:], strict=True):
+            tf.raw_ops.AssignVariableOp(resource=variable.handle, value=mean)
+
+        progress = Progress(tf.cast(update, tf.float32), factor)
+        for at, gradient in enumerate(gradients):
+            self.updaters[f"dense/{at}"].apply(gradient, progress)
+        for name, ids in network.table_ids(batch).items():
+            flat = tf.reshape(row_gradients[name], [-1, network.widths[name]])
+            rows, summed = _sum_by_row(tf.reshape(ids, [-1]), flat)
+            if replicas > 1:  # Only the touched rows cross between replicas.
+                rows, summed = _sum_by_row(*replica.all_gather((rows, summed), axis=0))
+            self.updaters[name].apply(summed, progress, rows)
+        return means[0]
+
+    def _dense_step(
+        self,
+        trainable: list[tf.Tensor],
+        state: list[tf.Tensor],
+        gathered: Batch,
+        labels: tf.Tensor,
+        weights: tf.Tensor | float,
+    ) -> tuple[tf.Tensor, Batch, list[tf.Tensor], list[tf.Tensor]]:
+        """The mean loss, the gradients of the summed loss, and the layers' new state."""
+        rows = {name: gathered[name] for name in self.network.tables}
+        with tf.GradientTape() as tape:
+            tape.watch((rows, trainable))
+            logits, state, penalties = self.network.dense.stateless_call(
+                trainable, state, gathered, training=True, return_losses=True
+            )
+            logits += self._offset
+            losses = weights * (tf.nn.softplus(logits) - labels * logits)
+            total = tf.reduce_sum(losses + sum(tf.cast(one, tf.float32) for one in penalties))
+        gradients = tape.gradient(total, (rows, trainable), unconnected_gradients="zero")
+        return (
+            tf.reduce_mean(losses),
+            *tf.nest.map_structure(tf.convert_to_tensor, gradients),
+            state,
+        )
+
+
+def _seed(initial: tf.Variable, draw: tf.Tensor) -> tf.Tensor:
+    shift = tf.one_hot(1, 2, dtype=tf.int64) * draw * SEEDS_PER_STEP
+    return (
+        tf.cast(tf.cast(initial, tf.int64) + shift, initial.dtype)
+        if initial.shape == [2]
+        else initial
+    )
+
+
+def _sum_by_row(ids: tf.Tensor, gradients: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    rows, places = tf.unique(ids)
+    return rows, tf.math.unsorted_segment_sum(gradients, places, tf.size(rows))
