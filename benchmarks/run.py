@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks import logs
 from benchmarks.measure import Measured, measure
-from schemas.format.manifest import Run
+from schemas.format.run import Run
 
 FULL = 45_840_617
 Rows = Iterator[tuple[str, str]]

@@ -12,7 +12,7 @@ from pipeline.columns.typed import Cells, Purpose
 from pipeline.read.in_memory import Given
 from schemas.errors import UserError
 from schemas.files import storage
-from schemas.format.manifest import Run
+from schemas.format.run import Run
 from schemas.format.transform import as_tensors, load_saved_model
 
 BATCH_ROWS = 2048

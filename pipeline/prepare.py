@@ -5,37 +5,28 @@ import importlib
 import json
 import os
 import threading
-from collections.abc import Sequence
 from typing import Any
 
 from pipeline.columns import drift
 from pipeline.columns.typed import Purpose
 from pipeline.fit.counts import Counting
 from pipeline.inputs import sources
+from pipeline.inputs.sources import Paths, as_list
 from pipeline.read.blocks import Reader
-from pipeline.read.job import Chunk, Staging, chunk_rows
+from pipeline.read.chunk import Chunk, chunk_rows
+from pipeline.read.job import Staging
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
 from pipeline.split import job as split
 from schemas.errors import UserError
 from schemas.files import storage
 from schemas.files.output import Output
+from schemas.format.document import FORMAT_VERSION, fingerprint
 from schemas.format.layout import Layout
-from schemas.format.manifest import (
-    FORMAT_VERSION,
-    METADATA,
-    ORIGINS,
-    SPLITS,
-    TRANSFORM,
-    Manifest,
-    Totals,
-    fingerprint,
-)
+from schemas.format.manifest import METADATA, ORIGINS, SPLITS, TRANSFORM, Manifest, Totals
 from schemas.schema import Schema
 from schemas.settings import DataSettings
-from schemas.terminal.command import log
-
-Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+from schemas.terminal.progress import log
 
 REJECTED = "rejected.jsonl"
 CONTENTS = (*SPLITS, TRANSFORM, METADATA, REJECTED, ORIGINS, Manifest.FILE)
@@ -51,11 +42,6 @@ class Earlier:
     folder: str
     manifest: Manifest
     extend: bool
-
-
-def as_list(paths: Paths) -> list[str]:
-    several = [paths] if isinstance(paths, str | os.PathLike) else paths
-    return [storage.absolute(path) for path in several]
 
 
 def prepare(

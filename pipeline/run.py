@@ -9,6 +9,7 @@ from schemas.files import storage
 from schemas.format.manifest import SPLITS, Manifest
 from schemas.settings import DataSettings, data_section
 from schemas.terminal import command
+from schemas.terminal.progress import log
 
 SAMPLE_ROWS = 100_000
 INPUT_HELP = {
@@ -82,7 +83,7 @@ def main() -> None:
 def _sample(folder: str) -> str:
     from pipeline.synthetic import archive as synthetic
 
-    command.log.info("No --input, so preparing %s synthetic rows", f"{SAMPLE_ROWS:,}")
+    log.info("No --input, so preparing %s synthetic rows", f"{SAMPLE_ROWS:,}")
     path = os.path.join(folder, "sample.tar.gz")
     synthetic.write_archive(path, SAMPLE_ROWS)
     return path

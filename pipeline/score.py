@@ -2,7 +2,7 @@
 
 from pipeline import flags
 from schemas.files import storage
-from schemas.format.manifest import Run
+from schemas.format.run import Run
 from schemas.terminal import command
 
 

@@ -10,7 +10,8 @@ from pydantic import Field
 
 from schemas.errors import unknown
 from schemas.features import MAX_COLUMNS, Cross, Feature, Names, Numeric, Timestamp, TokenList
-from schemas.validation import OneOrMore, Settings, read_yaml
+from schemas.validation import OneOrMore, Settings
+from schemas.yaml_files import read_yaml
 
 Split = Literal["time", "random", "none"]
 Kind = TypeVar("Kind")

@@ -6,7 +6,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from schemas.features import NumberForms
 from schemas.schema import Schema, Split
-from schemas.validation import NULLS, Settings, read_yaml
+from schemas.validation import NULLS, Settings
+from schemas.yaml_files import read_yaml
 
 
 class DataSettings(Settings):

@@ -9,7 +9,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from schemas.errors import UserError, unknown
 from schemas.features import Names
 from schemas.settings import DataSettings
-from schemas.validation import OneOrMore, Settings, parse_yaml
+from schemas.validation import OneOrMore, Settings
+from schemas.yaml_files import parse_yaml
 from trainer import defaults
 from trainer.models import MODELS
 

@@ -3,7 +3,8 @@
 import json
 
 from schemas.files import storage
-from schemas.format.manifest import SPLITS, Manifest, Run
+from schemas.format.manifest import SPLITS, Manifest
+from schemas.format.run import Run
 from schemas.terminal import command
 from trainer.report import metric_rows
 

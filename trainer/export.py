@@ -10,7 +10,7 @@ from schemas.errors import StorageError
 from schemas.features import Categorical, Numeric, Timestamp, TokenList
 from schemas.files import storage
 from schemas.format.layout import Layout, input_name
-from schemas.format.manifest import EXPORT_EXTRAS
+from schemas.format.run import EXPORT_EXTRAS
 from schemas.format.tidying import BOOLEANS, SPACES, WHOLE_FLOAT
 from schemas.format.transform import Transform, row_specs
 from trainer.data import Data

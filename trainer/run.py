@@ -1,10 +1,11 @@
 """Trains a model on a prepared folder, and exports it."""
 
 from schemas.files import storage
-from schemas.format.manifest import Manifest, Run
+from schemas.format.manifest import Manifest
+from schemas.format.run import Run
 from schemas.settings import read_config
 from schemas.terminal import command
-from schemas.validation import bundled
+from schemas.yaml_files import bundled
 from trainer.config import DEFAULT_MODEL, Config, assignments, merge
 from trainer.models import MODELS
 from trainer.report import metric_rows

@@ -11,9 +11,11 @@ import yaml
 
 from schemas.errors import UserError
 from schemas.files import storage
-from schemas.format.manifest import SPLITS, Run, fingerprint
+from schemas.format.document import fingerprint
+from schemas.format.manifest import SPLITS
+from schemas.format.run import Run
 from schemas.settings import DataSettings, read_config
-from schemas.terminal.command import log
+from schemas.terminal.progress import log
 from trainer.config import CUSTOM, Config, merge
 from trainer.data import Data
 from trainer.export import export

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipeline.columns.tokens import whole
-from pipeline.hashing import text_buffers
+from pipeline.columns.arrays import text_buffers, whole
 from schemas.features import Numeric, Timestamp, TokenList
 from schemas.format.layout import Field, Layout
 

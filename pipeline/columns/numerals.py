@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline.columns.tokens import distinct_text, holds, whole
+from pipeline.columns.arrays import as_mask, whole
+from pipeline.columns.tokens import distinct_text
 from pipeline.read.text.dialect import THOUSANDS_OR_DECIMAL
 
 NO_NUMBER = ["nan", "NaN", "NA", "N/A", "#N/A", "null", "NULL", "None", r"\N"]
@@ -33,9 +34,9 @@ def numbers(column: Any, missing: Sequence[str], decimal: str | None) -> NDArray
 
 def _read(text: pa.Array, decimal: str | None) -> NDArray[np.floating]:
     lower = pc.utf8_lower(text)
-    absent = holds(pc.is_in(lower, pa.array(["", *(word.lower() for word in NO_NUMBER)])))
+    absent = as_mask(pc.is_in(lower, pa.array(["", *(word.lower() for word in NO_NUMBER)])))
     readable = pc.match_substring_regex(text, PLAIN)
-    if decimal == "," or not (holds(readable) | absent).all():
+    if decimal == "," or not (as_mask(readable) | absent).all():
         text = _standard(lower, decimal)
         readable = pc.match_substring_regex(text, PLAIN)
     values = pc.if_else(readable, text, "inf").cast(pa.float64()).to_numpy()
@@ -51,12 +52,12 @@ def _standard(text: pa.Array, decimal: str | None) -> pa.Array:
         ("[ '\u2019\u00a0\u202f](\\d{3})", r"\1"),
     ]:
         text = pc.replace_substring_regex(text, pattern, replacement)
-    grouped = holds(pc.match_substring_regex(text, GROUPED))
-    local = holds(pc.match_substring_regex(text, DECIMAL_COMMA))
+    grouped = as_mask(pc.match_substring_regex(text, GROUPED))
+    local = as_mask(pc.match_substring_regex(text, DECIMAL_COMMA))
     if decimal:
         grouped, local = grouped & (decimal == "."), local & (decimal == ",")
     else:
-        clear = ~holds(pc.match_substring_regex(text, THOUSANDS_OR_DECIMAL))
+        clear = ~as_mask(pc.match_substring_regex(text, THOUSANDS_OR_DECIMAL))
         grouped, local = grouped & clear & ~local, local & clear
     swapped = pc.replace_substring(pc.replace_substring(text, ".", ""), ",", ".")
     text = pc.if_else(grouped, pc.replace_substring(text, ",", ""), text)

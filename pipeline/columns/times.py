@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
 
 from pipeline.columns import numerals
-from pipeline.columns.tokens import EMPTY, holds, tokens, whole
+from pipeline.columns.arrays import as_mask, whole
+from pipeline.columns.tokens import EMPTY, tokens
 
 PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 MAX_SPELLINGS = 8
@@ -41,7 +42,7 @@ def seconds(column: Any, missing: Sequence[str], spelling: str | None, clock: bo
             return _from_timestamps(whole(column).cast(pa.timestamp("us")))
     encoded = tokens(column, missing)
     text = encoded.dictionary
-    present = ~holds(pc.is_in(text, pa.array([EMPTY.as_py(), "NaT", *numerals.NO_NUMBER])))
+    present = ~as_mask(pc.is_in(text, pa.array([EMPTY.as_py(), "NaT", *numerals.NO_NUMBER])))
     values = np.full(len(text), np.nan)
     if present.any():
         values[present] = _read(text.filter(present), spelling)
@@ -63,7 +64,7 @@ def _read(text: pa.Array, spelling: str | None) -> Seconds:
     if spelling:
         return _strptime(text, spelling)
     values = np.full(len(text), np.inf)
-    epoch = holds(pc.match_substring_regex(text, numerals.PLAIN))
+    epoch = as_mask(pc.match_substring_regex(text, numerals.PLAIN))
     if pc.match_substring_regex(text, COMPACT).false_count == 0:
         return _dates(text)
     if pc.match_substring_regex(text, COMPACT_HOURS).false_count == 0:

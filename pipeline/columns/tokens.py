@@ -9,21 +9,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pipeline.columns import literals
+from pipeline.columns.arrays import as_mask, whole
 from schemas.format.tidying import BOOLEANS, SPACES, WHOLE_FLOAT
 
 EMPTY = pa.scalar("")
 SPELLED_BOOLEANS = pa.array(list(BOOLEANS))
-
-
-def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    if not isinstance(column, pa.ChunkedArray):
-        return column
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-
-
-def holds(mask: pa.Array) -> NDArray[np.bool_]:
-    """An Arrow mask without nulls, for NumPy."""
-    return np.asarray(mask.to_numpy(zero_copy_only=False), bool)
 
 
 def distinct_text(column: Any, missing: Sequence[str] = ()) -> tuple[pa.Array, NDArray[np.int32]]:
@@ -88,7 +78,7 @@ def padded(
     """
     indices = items.indices.to_numpy()
     present, counts = np.arange(len(indices)), lengths
-    if not (named := holds(pc.not_equal(items.dictionary, EMPTY))).all():
+    if not (named := as_mask(pc.not_equal(items.dictionary, EMPTY))).all():
         present = np.flatnonzero(named.take(indices))
         counts = np.diff(np.searchsorted(present, np.cumsum(lengths)), prepend=0)
     if counts.max(initial=0) > width:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pipeline.columns import numerals, times, tokens
+from pipeline.columns.arrays import as_mask, whole
 from schemas.errors import UserError
 from schemas.features import Categorical, Numeric, Timestamp, TokenList
 from schemas.schema import NO, YES, Schema
@@ -121,7 +122,7 @@ class Cells:
     def _add_scoring_roles(self, group_by: str | None) -> None:
         key = self._schema.key
         if key and key in getattr(self._raw, "column_names", ()):
-            self.columns["key"] = tokens.as_text(tokens.whole(self._get(key)))
+            self.columns["key"] = tokens.as_text(whole(self._get(key)))
         if group_by:
             self.columns["group"] = tokens.tokens(self._get(group_by))
 
@@ -137,7 +138,7 @@ class Cells:
 
         def among(words: tuple[str, ...]) -> NDArray[np.bool_]:
             spelled = pc.utf8_lower(tokens.tokens(pa.array(words)).dictionary)
-            return tokens.holds(pc.is_in(text, spelled))
+            return as_mask(pc.is_in(text, spelled))
 
         if label.positive:
             clicked = among(label.positive)

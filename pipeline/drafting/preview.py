@@ -11,6 +11,7 @@ import pyarrow.parquet
 
 from pipeline.inputs import containers
 from pipeline.inputs.containers import Member
+from pipeline.read import headers
 from pipeline.read.text import dialect
 from schemas.errors import UserError, unknown
 from schemas.files import storage
@@ -87,8 +88,8 @@ def _text(member: Member, label: str, rows: int, encoding: str) -> Preview:
     if width < 2:
         raise UserError(f"{member.name} is empty, or is not delimited text")
     lines = [line for line in samples[separator] if len(line.cells) == width]
-    headers = (line for line in lines if dialect.match_columns(line.cells, [label], member.name))
-    if not label.isdecimal() and (top := next(headers, None)):
+    naming = (line for line in lines if headers.match_columns(line.cells, [label], member.name))
+    if not label.isdecimal() and (top := next(naming, None)):
         names, skip = [cell.strip() for cell in top.cells], top.through
     elif label.isdecimal() and 1 <= int(label) <= width:
         names, skip = [f"column{at}" for at in range(1, width + 1)], lines[0].before
@@ -111,13 +112,13 @@ def _text(member: Member, label: str, rows: int, encoding: str) -> Preview:
     ).set_axis(names, axis=1)
     frame = frame.iloc[: -1 if len(data) == PREVIEW_BYTES else None]  # The last row may be cut.
     frame = frame.loc[(frame != "").any(axis=1), [bool(name) for name in names]]
-    dialect.match_columns(list(frame), list(frame), member.name)  # Refuses repeated names.
+    headers.match_columns(list(frame), list(frame), member.name)  # Refuses repeated names.
     return Preview(
         frame, _find_label(list(frame), label, member.name), separator, skip > lines[0].before
     )
 
 
 def _find_label(names: list[str], label: str, file: str) -> str:
-    for position in dialect.match_columns(names, [label], file).values():
+    for position in headers.match_columns(names, [label], file).values():
         return names[position]
     raise UserError(f"{file}: {unknown('column', label, names)}")

@@ -14,22 +14,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline import hashing
 from pipeline.columns import graph_inputs, tokens
-from pipeline.read.job import Chunk
-from pipeline.runners.engine import Spread, after
+from pipeline.columns.arrays import as_mask, whole
+from pipeline.read.chunk import Chunk
+from pipeline.runners import partitions
 from pipeline.runners.scratch import Scratch
+from pipeline.runners.tasks import Spread, after
 from pipeline.split.job import TRAIN, Splitter
 from schemas.format.layout import Layout
 
-PARTITION_TOKENS = 2_500_000
-MAX_PARTITIONS = 2**16 - 1
 TOKEN_COUNTS = pa.schema({"space": pa.int16(), "token": pa.string(), "count": pa.int64()})
 VALUE_COUNTS = pa.schema({"source": pa.int32(), "value": pa.float32(), "count": pa.int64()})
-
-
-def partitions(entries: int) -> int:
-    return min(MAX_PARTITIONS, 1 + entries // PARTITION_TOKENS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +36,7 @@ class Counting:
 
     @property
     def parts(self) -> int:
-        return partitions(sum(chunk.distinct for chunk in self.chunks))
+        return partitions.needed(sum(chunk.distinct for chunk in self.chunks))
 
     @property
     def files(self) -> list[str]:
@@ -62,7 +57,7 @@ class Counting:
             table = self.scratch.load(chunk.file)
             training = self.splitter.assign(chunk, table) == TRAIN
             counts = count_tokens(table, training, self.layout)
-            part = hashing.partition(tokens.whole(counts["token"]), self.parts)
+            part = partitions.of_tokens(whole(counts["token"]), self.parts)
             self.scratch.save_parts(f"counts/{chunk.name}", counts, part, self.parts)
             self.scratch.save(f"numbers/{chunk.name}", count_numbers(table, training, self.layout))
             self.scratch.tick("fit", chunk.name, chunk.rows)
@@ -108,14 +103,14 @@ def frequent(counts: list[pa.Table], layout: Layout) -> pa.Table:
     # One small hash table after another is much quicker than one for all the vocabularies.
     for space, rows in enumerate(np.split(order, np.cumsum(np.bincount(spaces))[:-1])):
         if len(rows):
-            encoded = pc.dictionary_encode(tokens.whole(merged["token"]).take(rows))
+            encoded = pc.dictionary_encode(whole(merged["token"]).take(rows))
             totals = np.bincount(encoded.indices, np.asarray(merged["count"])[rows])
             kept.append(_counted(space, encoded.dictionary, totals, layout.spaces[space].min_count))
     return pa.concat_tables(kept)
 
 
 def _counted(space: int, text: pa.Array, counts: NDArray[Any], minimum: int) -> pa.Table:
-    kept = (counts >= minimum) & tokens.holds(pc.not_equal(text, tokens.EMPTY))
+    kept = (counts >= minimum) & as_mask(pc.not_equal(text, tokens.EMPTY))
     columns = [
         np.full(kept.sum(), space, np.int16),
         text.filter(kept),

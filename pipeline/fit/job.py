@@ -16,8 +16,9 @@ from tfx_bsl.tfxio.tensor_adapter import TensorAdapterConfig
 from pipeline.fit import vocabulary
 from pipeline.fit.counts import TOKEN_COUNTS, Counting
 from pipeline.fit.preprocessing import Preprocessing
-from pipeline.runners.engine import Engine, Spread, after
+from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
+from pipeline.runners.tasks import Spread, after
 from schemas.errors import UserError
 from schemas.files import storage
 from schemas.format.layout import MAX_TABLE_ROWS, Layout

@@ -15,8 +15,7 @@ import pyarrow.compute as pc
 import tensorflow_transform.beam as tft_beam
 from numpy.typing import NDArray
 
-from pipeline import hashing
-from pipeline.columns import tokens
+from pipeline.columns.arrays import text_buffers, whole
 from pipeline.runners.scratch import Scratch
 from schemas.files import storage
 from schemas.format.layout import Layout
@@ -69,7 +68,7 @@ def rank(counted: pa.Table, limits: Sequence[int | None]) -> pa.Table:
 
 def as_lines(keys: pa.ChunkedArray) -> bytes:
     ended = pc.binary_join_element_wise(keys, b"", b"\n")
-    return b"".join(hashing.text_buffers(part)[1].tobytes() for part in ended.chunks if len(part))
+    return b"".join(text_buffers(part)[1].tobytes() for part in ended.chunks if len(part))
 
 
 def sizes(path: str, layout: Layout) -> dict[str, int]:
@@ -78,7 +77,7 @@ def sizes(path: str, layout: Layout) -> dict[str, int]:
     with storage.reader(path) as file:
         while lines := file.readlines(16 << 20):
             names = pc.list_element(pc.split_pattern(pa.array(lines), b"\t", max_splits=1), 0)
-            for entry in pc.value_counts(tokens.whole(names)).to_pylist():
+            for entry in pc.value_counts(whole(names)).to_pylist():
                 name = entry["values"].decode().replace("\\\\", "\\")
                 if name in counts:
                     counts[name] += entry["counts"]

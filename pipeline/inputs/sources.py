@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import os
 import re
 from collections.abc import Iterator, Sequence
 
@@ -33,6 +34,14 @@ class Source:
     split: str | None = None  # Set for a ready-made split.
     named: bool = True  # Not merely found in a folder, so it must fit the schema.
     span: Span | None = None
+
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+def as_list(paths: Paths) -> list[str]:
+    several = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [storage.absolute(path) for path in several]
 
 
 Task = tuple[Source, ...]

@@ -13,8 +13,10 @@ from pipeline.columns.typed import Purpose
 from pipeline.inputs import containers
 from pipeline.inputs.containers import Member
 from pipeline.inputs.sources import CHUNK_BYTES, Source, Span
+from pipeline.read import headers
+from pipeline.read.headers import UnrelatedError
 from pipeline.read.text import dialect, record_ends
-from pipeline.read.text.dialect import MAX_LINE_BYTES, Dialect, UnrelatedError
+from pipeline.read.text.dialect import MAX_LINE_BYTES, Dialect
 from schemas.errors import UserError
 from schemas.files import storage
 
@@ -127,8 +129,8 @@ class Reader:
             file = pyarrow.parquet.ParquetFile(member.stream)
             stored, folders = file.schema_arrow.names, containers.partitions(member.name)
             names = [*stored, *(name for name in folders if name not in stored)]
-            positions = dialect.match_columns(names, self.purpose.wanted, member.name)
-            dialect.require_columns(
+            positions = headers.match_columns(names, self.purpose.wanted, member.name)
+            headers.require_columns(
                 names, positions, self.purpose.schema.input_columns, member.name
             )
             self._admit(positions, source, member)

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pipeline.columns import tokens
-from pipeline.read.text import dialect
+from pipeline.read import headers
 from schemas.errors import UserError
 from schemas.features import Numeric, TokenList
 from schemas.schema import Schema
@@ -41,7 +41,7 @@ class Given:
         keys = list(rows.column_names if isinstance(rows, pa.Table | pa.RecordBatch) else rows)
         if set(keys) <= set(self._names):
             return {key: rows[key] for key in keys}
-        places = dialect.match_columns([str(key) for key in keys], self._names, "the table")
+        places = headers.match_columns([str(key) for key in keys], self._names, "the table")
         return {name: rows[keys[place]] for name, place in places.items()}
 
     def _from_dict(self, named: dict[str, Any], one_row: bool) -> dict[str, Any]:

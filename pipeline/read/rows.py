@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.columns import numerals, tokens
+from pipeline.columns import numerals
+from pipeline.columns.arrays import as_mask, whole
 from pipeline.columns.typed import NOT_A_NUMBER, Cells, Fault, Purpose
 from pipeline.read.blocks import Block
 from pipeline.read.text import delimited
@@ -89,7 +90,7 @@ def _has_blank_row(raw: pa.Table) -> bool:
     for column in raw.columns:
         is_text = pa.types.is_string(column.type)
         empty = pc.equal(pc.ascii_trim_whitespace(column), "") if is_text else column.is_null()
-        blank &= tokens.holds(empty)
+        blank &= as_mask(empty)
         if not blank.any():
             return False
     return True
@@ -157,7 +158,7 @@ def _decode(column: pa.ChunkedArray, name: str, faults: list[Fault]) -> Any:
     try:
         return column.cast(pa.string())
     except pa.ArrowInvalid:
-        encoded = pc.dictionary_encode(tokens.whole(column))
+        encoded = pc.dictionary_encode(whole(column))
         values = encoded.dictionary.to_pylist()
         text = [value.decode(errors="replace") for value in values]
         wrong = np.array([one.encode() != value for one, value in zip(text, values, strict=True)])

@@ -13,6 +13,7 @@ from apache_beam.runners.portability.portable_runner import JobServiceHandle
 
 from pipeline.runners import dataflow, spark
 from pipeline.runners.scratch import Scratch
+from pipeline.runners.tasks import Spread
 from schemas.errors import UserError, unknown
 from schemas.files import storage
 
@@ -24,21 +25,6 @@ SHARING_PROBES = 64
 def cores() -> int:
     """The cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@beam.ptransform_fn
-def Spread(  # noqa: N802 - Beam names its transforms like classes.
-    pipeline: beam.Pipeline, work: Sequence[Any]
-) -> beam.PCollection[Any]:
-    """Pieces of work, dealt out to the workers. Without a reshuffle, one task would get all."""
-    return pipeline | beam.Create(work, reshuffle=False) | beam.Reshuffle()
-
-
-def after(results: beam.PCollection[Any]) -> beam.pvalue.AsSingleton:
-    """A side input that holds a step back until all of `results` exist."""
-    return beam.pvalue.AsSingleton(
-        results | f"After {results.producer.full_label}" >> beam.combiners.Count.Globally()
-    )
 
 
 class Engine:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from schemas.errors import StorageError, UserError
 from schemas.files import storage
-from schemas.terminal.command import progress_bar
+from schemas.terminal.progress import progress_bar
 
 POLL_SECONDS = 0.5
 

@@ -11,22 +11,26 @@ import numpy as np
 import pyarrow as pa
 from apache_beam.utils.shared import Shared
 
-from pipeline import hashing
-from pipeline.columns import drift, tokens
+from pipeline.columns import drift
+from pipeline.columns.arrays import whole
 from pipeline.columns.typed import Purpose
-from pipeline.fit import counts
 from pipeline.inputs import sources
-from pipeline.prepare import Paths, as_list
+from pipeline.inputs.sources import Paths, as_list
 from pipeline.read.blocks import Reader
-from pipeline.read.job import Chunk, Staging, chunk_rows
-from pipeline.runners.engine import Engine, Spread, after
+from pipeline.read.chunk import Chunk, chunk_rows
+from pipeline.read.job import Staging
+from pipeline.runners import partitions
+from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
+from pipeline.runners.tasks import Spread, after
 from pipeline.scoring import scores_csv
 from schemas.errors import UserError
 from schemas.files import storage
 from schemas.files.lock import locked
-from schemas.format.manifest import Rates, Run, fingerprint
-from schemas.terminal.command import log
+from schemas.format.document import fingerprint
+from schemas.format.manifest import Rates
+from schemas.format.run import Run
+from schemas.terminal.progress import log
 
 OTHER_FORMATS = ".parquet", ".json", ".jsonl", ".xlsx", ".gz", ".zip"
 
@@ -117,7 +121,7 @@ class _Scoring:
 
     @property
     def parts(self) -> int:
-        return counts.partitions(sum(chunk.rows for chunk in self.chunks))
+        return partitions.needed(sum(chunk.rows for chunk in self.chunks))
 
     def run(self, engine: Engine) -> list[str]:
         """The scratch files that hold the output's lines, in order."""
@@ -157,12 +161,12 @@ class _Scoring:
         bad = chunk.bad_rows(self.scratch)
         skipped = np.array([row.position for row in bad], np.int64)
         places = np.delete(np.arange(chunk.rows + chunk.bad), skipped)
-        keys = tokens.whole(table["key"]) if chunk.has_key else pa.nulls(chunk.rows, pa.string())
+        keys = whole(table["key"]) if chunk.has_key else pa.nulls(chunk.rows, pa.string())
         if self.top_k:
-            groups = tokens.whole(table["group"]).cast(pa.string())
+            groups = whole(table["group"]).cast(pa.string())
             columns = {"group": groups, "row": before + places + 1, "key": keys}
             best = _best(pa.table(columns | {"probability": probabilities}), self.top_k)
-            part = hashing.partition(tokens.whole(best["group"]), self.parts)
+            part = partitions.of_tokens(whole(best["group"]), self.parts)
             self.scratch.save_parts(f"best/{chunk.name}", best.drop("rank"), part, self.parts)
             return
         order = np.argsort(np.concatenate([places, skipped]))
@@ -184,7 +188,7 @@ class _Scoring:
 
 def _best(scored: pa.Table, top_k: int) -> pa.Table:
     """Each group's likeliest rows, with their rank. Ties go to the earlier row."""
-    groups = tokens.whole(scored["group"]).dictionary_encode().indices.to_numpy()
+    groups = whole(scored["group"]).dictionary_encode().indices.to_numpy()
     order = np.lexsort((scored["row"], -np.asarray(scored["probability"]), groups))
     ranks = np.arange(len(order)) - np.searchsorted(groups[order], groups[order]) + 1
     return scored.take(order[ranks <= top_k]).append_column("rank", [ranks[ranks <= top_k]])

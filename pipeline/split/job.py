@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipeline import hashing
-from pipeline.read.job import Chunk
-from pipeline.runners.engine import Engine, Spread
+from pipeline import seeded
+from pipeline.read.chunk import Chunk
+from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
+from pipeline.runners.tasks import Spread
 from pipeline.split import time_cut
 from schemas.format.manifest import SPLITS
 from schemas.schema import Split
@@ -77,11 +78,11 @@ class Splitter:
                 splits += ~cut.precedes(self.positions[chunk.name], np.asarray(table["time"]))
         else:
             at_random = self.settings.split == "random"
-            place = hashing.uniform(index, 2 * seed) * self.rows if at_random else index
+            place = seeded.uniform(index, 2 * seed) * self.rows if at_random else index
             for end in self.tenths:
                 splits += place >= self.rows * end // 10
         if self.settings.keep_negatives < 1:
-            dropped = hashing.uniform(index, 2 * seed + 1) >= self.settings.keep_negatives
+            dropped = seeded.uniform(index, 2 * seed + 1) >= self.settings.keep_negatives
             splits[dropped & (splits == TRAIN) & (np.asarray(table["label"]) == 0)] = THINNED
         return splits
 

@@ -1,60 +1,22 @@
-"""The JSON files that describe a prepared folder and a run."""
+"""manifest.json, which describes a prepared folder."""
 
 import functools
-import hashlib
-import json
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from pydantic import Field
 
 from schemas.errors import UserError
-from schemas.files import storage
+from schemas.format.document import Document
 from schemas.format.layout import Layout
 from schemas.schema import SPELLING, Schema
 from schemas.settings import DataSettings
 from schemas.validation import Settings
 
-FORMAT_VERSION = 1
 SPLITS = ("train", "valid", "test")
 TRANSFORM, METADATA = "transform_fn", "transformed_metadata"  # tf.Transform's own layout.
-EXPORT_EXTRAS = "assets.extra"
 ORIGINS = "origins.npy"  # The OOV id that each token appended by --extend had before.
-
-
-def fingerprint(*parts: Any) -> str:
-    """A short digest of plain values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
-
-
-class Document(Settings):
-    """A versioned JSON file that describes its folder."""
-
-    FILE: ClassVar[str]
-    FOLDER: ClassVar[str]
-
-    format_version: int = FORMAT_VERSION
-
-    @classmethod
-    def load(cls, folder: str) -> Self:
-        path = f"{folder}/{cls.FILE}"
-        if not storage.is_file(path):
-            raise UserError(f"{folder} is not a finished {cls.FOLDER}: it has no {cls.FILE}")
-        try:
-            document = json.loads(storage.read(path))
-            version = int(document["format_version"])
-        except (ValueError, KeyError, TypeError):
-            raise UserError(f"{path} is damaged, or was not written by beamctr") from None
-        if version > FORMAT_VERSION:
-            raise UserError(
-                f"{folder} has format version {version}, from a newer release of beamctr; "
-                f"this one reads versions up to {FORMAT_VERSION}"
-            )
-        return cls.parse(document, path)
-
-    def save(self, folder: str) -> None:
-        storage.write(f"{folder}/{self.FILE}", json.dumps(self.to_dict(), indent=1) + "\n")
 
 
 class Shard(Settings):
@@ -121,23 +83,3 @@ class Manifest(Document):
             keys = ", ".join(sorted(SPELLING))
             raise UserError(f"{name} may differ from the fitted schema only in {keys}")
         return schema
-
-
-class Run(Document):
-    """metrics.json: how a training run did. It is written last, so it marks a finished run."""
-
-    FILE = "metrics.json"
-    FOLDER = "run"
-
-    model: str
-    valid: dict[str, Any] | None
-    test: dict[str, Any] | None
-    train_seconds: float
-    rows_per_second: float
-    steps: int
-    checkpoint: str  # Of the exported weights, relative to the run folder.
-    export: str
-
-    def data(self, folder: str) -> Manifest:
-        """The manifest of the data that this run trained on, which its export carries."""
-        return Manifest.load(f"{folder}/{self.export}/{EXPORT_EXTRAS}")

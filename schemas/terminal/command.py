@@ -9,14 +9,11 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable
-from typing import Any, NoReturn, TextIO, cast
-
-from tqdm import tqdm
+from typing import NoReturn, cast
 
 from schemas.errors import UserError
-
-log = logging.getLogger("beamctr")
-_terminal: TextIO | None = None
+from schemas.terminal import progress
+from schemas.terminal.progress import log
 
 
 class Parser(argparse.ArgumentParser):
@@ -29,35 +26,17 @@ class Parser(argparse.ArgumentParser):
         raise UserError(message)
 
 
-def progress_bar(title: str, total: int | None, shown: bool, initial: int = 0) -> "tqdm[Any]":
-    """A bar that counts rows. In a log file it adds a line only now and then."""
-    stream = _terminal or sys.stderr
-    return tqdm(
-        desc=title,
-        total=total,
-        initial=initial,
-        unit=" rows",
-        unit_scale=True,
-        disable=not shown,
-        file=stream,
-        mininterval=0.2 if stream.isatty() else 30,
-        miniters=0,
-        smoothing=0,
-    )
-
-
 def run(main: Callable[[], None]) -> NoReturn:
     """Runs a command and exits: with 2 on a user's mistake, and with 130 on Ctrl-C.
 
     TensorFlow's C++ logs ignore every setting during start-up, so standard error itself goes to a
     file, unless BEAMCTR_VERBOSE is set. The file stays only if something unexpected fails.
     """
-    global _terminal
-    _terminal = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+    progress.terminal = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
     descriptor, path = tempfile.mkstemp(prefix="beamctr-", suffix=".log")
     if not os.environ.get("BEAMCTR_VERBOSE"):
         os.dup2(descriptor, 2)
-    log.addHandler(logging.StreamHandler(_terminal))
+    log.addHandler(logging.StreamHandler(progress.terminal))
     log.setLevel(logging.INFO)
     log.propagate = False
     gc.set_threshold(50_000)  # The default rescans TensorFlow's objects all through its import.

@@ -5,7 +5,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline import hashing
+from pipeline.runners import partitions
 from pipeline.split import time_cut
 
 
@@ -26,10 +26,10 @@ def test_the_cut_equals_a_stable_sort(chunks, data):
 
 @given(st.lists(st.text(max_size=5), min_size=1, max_size=20))
 def test_a_token_has_one_partition_whatever_its_neighbours(tokens):
-    alone = [hashing.partition(pa.array([token]), 97)[0] for token in tokens]
-    assert hashing.partition(pa.array(["x", *tokens])[1:], 97).tolist() == alone
+    alone = [partitions.of_tokens(pa.array([token]), 97)[0] for token in tokens]
+    assert partitions.of_tokens(pa.array(["x", *tokens])[1:], 97).tolist() == alone
 
 
 def test_tokens_with_a_long_common_prefix_spread_evenly():
     urls = pa.array([f"https://shop.example/items/{n}/details" for n in range(50_000)])
-    assert np.bincount(hashing.partition(urls, 16)).max() < 1.5 * 50_000 / 16
+    assert np.bincount(partitions.of_tokens(urls, 16)).max() < 1.5 * 50_000 / 16

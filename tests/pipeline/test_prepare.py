@@ -9,8 +9,6 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from pipeline import prepare
-from pipeline.fit import counts
-from pipeline.read import job as stage
 from pipeline.read.blocks import Reader
 from pipeline.runners.engine import Engine
 from pipeline.synthetic import archive as synthetic
@@ -30,8 +28,8 @@ def lines(rows):
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Prepares text in many small chunks and partitions, and returns each split's row numbers."""
-    monkeypatch.setattr(stage, "MAX_CHUNK_ROWS", 150)
-    monkeypatch.setattr(counts, "PARTITION_TOKENS", 40)
+    monkeypatch.setattr("pipeline.read.chunk.MAX_CHUNK_ROWS", 150)
+    monkeypatch.setattr("pipeline.runners.partitions.PARTITION_ROWS", 40)
     monkeypatch.setattr(prepare, "Reader", functools.partial(Reader, chunk_bytes=4000))
 
     def run(content, name="data", schema=SCHEMA, **settings):

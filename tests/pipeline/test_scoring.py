@@ -4,10 +4,8 @@ import pyarrow as pa
 import pytest
 import tensorflow as tf
 
-from pipeline.fit import counts
 from pipeline.predictor import Predictor
 from pipeline.prepare import prepare
-from pipeline.read import job as stage
 from pipeline.scoring import score
 from schemas.errors import UserError
 from tests import logs
@@ -24,8 +22,8 @@ def new(shop):
 
 @pytest.fixture
 def scored(shop, tmp_path, monkeypatch):
-    monkeypatch.setattr(stage, "MAX_CHUNK_ROWS", 150)
-    monkeypatch.setattr(counts, "PARTITION_TOKENS", 300)
+    monkeypatch.setattr("pipeline.read.chunk.MAX_CHUNK_ROWS", 150)
+    monkeypatch.setattr("pipeline.runners.partitions.PARTITION_ROWS", 300)
 
     def scored(content, **options):
         (tmp_path / "log").write_bytes(content if isinstance(content, bytes) else content.encode())

@@ -10,7 +10,7 @@ import pytest
 
 from pipeline.prepare import prepare
 from schemas.errors import UserError
-from schemas.format.manifest import Run
+from schemas.format.run import Run
 from tests import logs
 from trainer.train import train
 

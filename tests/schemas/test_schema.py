@@ -4,7 +4,7 @@ from schemas.errors import UserError
 from schemas.format.layout import Layout
 from schemas.schema import Schema
 from schemas.settings import DataSettings
-from schemas.validation import bundled
+from schemas.yaml_files import bundled
 from tests.logs import SHOP_SCHEMA, schema_of
 
 

@@ -4,7 +4,6 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from pipeline.read import job as stage
 from schemas.errors import UserError
 from tests import logs
 from trainer.data import Data, Worker
@@ -51,7 +50,7 @@ def test_workers_read_disjoint_halves_and_evaluate_each_row_once(data):
 
 
 def test_rows_sorted_by_label_train_as_well_as_unsorted_ones(tmp_path, monkeypatch):
-    monkeypatch.setattr(stage, "MAX_CHUNK_ROWS", 7000)
+    monkeypatch.setattr("pipeline.read.chunk.MAX_CHUNK_ROWS", 7000)
     monkeypatch.setattr("trainer.data.WINDOW_BYTES", 20_000)
     frame = logs.shop_rows(35_000)[["clicked", "item", "price", "user"]].rename(
         columns={"clicked": "y"}

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from schemas.format.manifest import Run
+from schemas.format.run import Run
 from tests import logs
 from trainer.train import train
 

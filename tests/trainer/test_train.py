@@ -11,9 +11,9 @@ from pipeline.predictor import Predictor
 from pipeline.prepare import prepare
 from pipeline.synthetic import archive as synthetic
 from schemas.errors import UserError
-from schemas.format.manifest import Run
+from schemas.format.run import Run
 from schemas.settings import data_section, read_config
-from schemas.validation import bundled
+from schemas.yaml_files import bundled
 from tests import logs
 from trainer.config import Config, assignments, merge
 from trainer.data import Data

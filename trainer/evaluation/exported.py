@@ -8,7 +8,8 @@ import tensorflow as tf
 
 from schemas.errors import UserError, unknown
 from schemas.files import storage
-from schemas.format.manifest import SPLITS, Run
+from schemas.format.manifest import SPLITS
+from schemas.format.run import Run
 from schemas.format.transform import load_saved_model
 from trainer.data import Batch, Data
 from trainer.evaluation.predictions import predict

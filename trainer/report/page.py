@@ -7,7 +7,8 @@ import jinja2
 import tensorflow as tf
 import yaml
 
-from schemas.format.manifest import SPLITS, Run
+from schemas.format.manifest import SPLITS
+from schemas.format.run import Run
 from trainer.config import Config
 from trainer.data import Batch, Data
 from trainer.evaluation.metrics import Scores

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from schemas.errors import UserError
-from schemas.terminal.command import progress_bar
+from schemas.terminal.progress import progress_bar
 from trainer.config import Config
 from trainer.data import Data
 from trainer.evaluation.metrics import Scores

@@ -11,7 +11,7 @@ import tensorflow as tf
 from schemas.errors import StorageError, UserError
 from schemas.files import storage
 from schemas.files.output import Output
-from schemas.format.manifest import Run
+from schemas.format.run import Run
 from trainer.training import checkpoints
 
 CONFIG, REPORT = "config.yaml", "report.html"

@@ -5,12 +5,12 @@ import dataclasses
 import io
 import itertools
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from schemas.errors import UserError, nearest
+from pipeline.read.headers import UnrelatedError, loosely, match_columns, require_columns
+from schemas.errors import UserError
 from schemas.features import MAX_COLUMNS, Numeric
 from schemas.schema import Schema
 
@@ -25,10 +25,6 @@ _DECIMAL_SIGNS = {
 }
 
 csv.field_size_limit(MAX_LINE_BYTES)
-
-
-class UnrelatedError(UserError):
-    """A table that has little in common with the schema. In an archive it is passed over."""
 
 
 class Line(NamedTuple):
@@ -82,40 +78,6 @@ def usual_width(lines: Iterable[Line]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def match_columns(found: Sequence[str], wanted: Iterable[str], name: str) -> dict[str, int]:
-    """Where the wanted columns are, whatever their letter case, spaces, dashes or underscores."""
-    if len(found) > MAX_COLUMNS:
-        raise UserError(f"{name} has {len(found):,} columns; the limit is {MAX_COLUMNS:,}")
-    positions: dict[str, int] = {}
-    wanted = list(wanted)
-    for spell in str.strip, _loose:
-        index: dict[str, list[int]] = {}
-        for position in set(range(len(found))) - set(positions.values()):
-            index.setdefault(spell(found[position]), []).append(position)
-        for column in wanted:
-            places = [] if column in positions else index.pop(spell(column), [])
-            if len(places) > 1:
-                raise UserError(f"{name} has {len(places)} columns named {column!r}")
-            if places:
-                positions[column] = places[0]
-    return positions
-
-
-def require_columns(
-    found: Sequence[str], positions: dict[str, int], required: Sequence[str], name: str
-) -> None:
-    """Names the first required column that a table lacks."""
-    absent = [column for column in required if column not in positions]
-    if not absent:
-        return
-    others = [column for at, column in enumerate(found) if at not in positions.values()]
-    close = nearest(absent[0], others, likeness=0.6)
-    hint = f" (it has {close!r})" if close else ""
-    more = f", nor {len(absent) - 1} more of the schema's; is --schema right?" if absent[1:] else ""
-    error = UnrelatedError if 2 * len(absent) > len(required) else UserError
-    raise error(f"{name} has no column {absent[0]!r}{hint}{more}")
-
-
 def detect(head: bytes, name: str, schema: Schema, wanted: Sequence[str]) -> tuple[Dialect, int]:
     """The dialect of a file that starts with `head`, and how many lines precede its rows."""
     if head.startswith((b"\xff\xfe", b"\xfe\xff")):
@@ -153,16 +115,12 @@ def refuse_json(head: bytes, name: str) -> None:
         raise UnrelatedError(f"{name} is JSON; convert it to Parquet or delimited text")
 
 
-def _loose(name: str) -> str:
-    return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", name).casefold())
-
-
 def _find_header(lines: list[Line], schema: Schema) -> Line | None:
     """The first line that names most of the schema's columns."""
-    names = {_loose(column) for column in schema.input_columns}
+    names = {loosely(column) for column in schema.input_columns}
     width = usual_width(lines)
     for line in lines:
-        found = names.intersection(map(_loose, line.cells))
+        found = names.intersection(map(loosely, line.cells))
         has_numbers = any(cell.strip().isdecimal() and cell not in names for cell in line.cells)
         enough = len(found) == len(names) or (2 * len(found) > len(names) and not has_numbers)
         if enough and (len(line.cells) > 1 or width == 1):

@@ -1,0 +1,77 @@
+"""Encodes a chunk's rows with the fitted graph, and writes them as records."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import tensorflow as tf
+from numpy.typing import NDArray
+from tfx_bsl.coders.example_coder import RecordBatchToExamples
+
+from pipeline.columns import drift, graph_inputs
+from schemas.format.layout import Layout
+from schemas.format.transform import Transform, as_tensors
+
+Tensors = dict[str, NDArray[Any]]
+
+
+Rows = NDArray[np.intp]
+
+
+class Encoder:
+    """Encodes rows of one chunk, whose distinct tokens it looks up once."""
+
+    def __init__(self, table: pa.Table, transform: Transform, layout: Layout) -> None:
+        self._transform, self._layout = transform, layout
+        self._roles = _roles(table)
+        self._inputs = graph_inputs.row_inputs(
+            table, len(table), layout, lambda tokens: transform.lookup_joined(as_tensors(tokens))
+        )
+
+    def encode(self, rows: Rows, first_added: int | None) -> tuple[Tensors, drift.Tallies]:
+        inputs = {name: values.take(rows, axis=0) for name, values in self._inputs.items()}
+        encoded = self._transform.encode(as_tensors(inputs))
+        tensors = {name: np.asarray(tensor) for name, tensor in encoded.items()}
+        tensors |= {name: values.take(rows, axis=0) for name, values in self._roles.items()}
+        tally = drift.tally(inputs, self._layout, first_added)
+        return {name: tensors[name] for name in self._layout.tensors}, tally
+
+    def totals(self, rows: Rows) -> list[float]:
+        """The fields of `Totals`."""
+        clicked = self._roles["label"][rows] > 0
+        weights = self._roles["weight"][rows] if "weight" in self._roles else np.ones(clicked.shape)
+        sums = (one.sum(dtype=float).item() for one in (weights, weights[clicked]))
+        return [int(clicked.sum()), *sums]
+
+
+def _roles(table: pa.Table) -> Tensors:
+    names = [name for name in ("label", "weight") if name in table.column_names]
+    tensors: Tensors = {name: graph_inputs.floats(table[name]).astype(np.float32) for name in names}
+    if "group" in table.column_names:
+        text, indices = graph_inputs.token_column(table["group"])
+        groups = text.to_numpy(zero_copy_only=False)
+        hashes = pd.util.hash_array(groups, categorize=False).view(np.int64)
+        tensors["group"] = np.where(groups == "", 0, hashes)[indices]
+    return tensors
+
+
+def as_examples(tensors: Tensors) -> Iterable[bytes]:
+    columns = {
+        name: pa.LargeListArray.from_arrays(
+            np.arange(0, tensor.size + 1, tensor.shape[1]),
+            tensor.ravel().astype(np.int64 if tensor.dtype.kind == "i" else np.float32),
+        )
+        for name, tensor in tensors.items()
+    }
+    return list(RecordBatchToExamples(pa.record_batch(columns)))
+
+
+def write_records(path: str, serialized: Iterable[bytes]) -> None:
+    try:
+        with tf.io.TFRecordWriter(path) as writer:
+            for record in serialized:
+                writer.write(record)
+    except tf.errors.OpError as error:
+        raise OSError(error.message.rpartition("; ")[2]) from None

@@ -1,0 +1,45 @@
+"""What the JSON files that describe a stored folder have in common."""
+
+import hashlib
+import json
+from typing import Any, ClassVar, Self
+
+from schemas.errors import UserError
+from schemas.files import storage
+from schemas.validation import Settings
+
+FORMAT_VERSION = 1
+
+
+def fingerprint(*parts: Any) -> str:
+    """A short digest of plain values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+class Document(Settings):
+    """A versioned JSON file that describes its folder."""
+
+    FILE: ClassVar[str]
+    FOLDER: ClassVar[str]
+
+    format_version: int = FORMAT_VERSION
+
+    @classmethod
+    def load(cls, folder: str) -> Self:
+        path = f"{folder}/{cls.FILE}"
+        if not storage.is_file(path):
+            raise UserError(f"{folder} is not a finished {cls.FOLDER}: it has no {cls.FILE}")
+        try:
+            document = json.loads(storage.read(path))
+            version = int(document["format_version"])
+        except (ValueError, KeyError, TypeError):
+            raise UserError(f"{path} is damaged, or was not written by beamctr") from None
+        if version > FORMAT_VERSION:
+            raise UserError(
+                f"{folder} has format version {version}, from a newer release of beamctr; "
+                f"this one reads versions up to {FORMAT_VERSION}"
+            )
+        return cls.parse(document, path)
+
+    def save(self, folder: str) -> None:
+        storage.write(f"{folder}/{self.FILE}", json.dumps(self.to_dict(), indent=1) + "\n")
