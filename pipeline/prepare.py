@@ -9,7 +9,7 @@ from typing import Any
 
 from pipeline.columns import drift
 from pipeline.columns.typed import Purpose
-from pipeline.fit.counts import Counting
+from pipeline.fit.counting import Counting
 from pipeline.inputs import sources
 from pipeline.inputs.sources import Paths, as_list
 from pipeline.read.blocks import Reader
@@ -17,7 +17,8 @@ from pipeline.read.chunk import Chunk, chunk_rows
 from pipeline.read.job import Staging
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
-from pipeline.split import job as split
+from pipeline.split.assign import tenths
+from pipeline.split.job import plan
 from schemas.errors import UserError
 from schemas.files import storage
 from schemas.files.output import Output
@@ -123,7 +124,7 @@ class _Preparation:
 
     def run(self, files: list[sources.Source], job: str, inputs: list[str]) -> Manifest:
         settings, schema, engine, scratch = self.settings, self.schema, self.engine, self.scratch
-        ends = split.tenths(settings.split or "none", {s.split for s in files if s.split})
+        ends = tenths(settings.split or "none", {s.split for s in files if s.split})
         by_time = bool(settings.split == "time" and schema.time and ends)
         if sum(source.file.size for source in files) > LARGE_INPUT and not settings.max_rows:
             threading.Thread(target=importlib.import_module, args=["pipeline.fit.job"]).start()
@@ -131,7 +132,7 @@ class _Preparation:
         chunks = [chunk for chunk in staged if chunk.rows]
         settings = settings.for_rows(sum(chunk.rows for chunk in chunks))
         layout = Layout(schema, settings)
-        splitter = split.Splitter.plan(settings, ends, chunks, by_time, engine, scratch)
+        splitter = plan(settings, ends, chunks, by_time, engine, scratch)
 
         # TensorFlow takes seconds to import, so a mistake in the input is reported before this.
         from pipeline.fit import job as fit

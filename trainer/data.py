@@ -98,7 +98,7 @@ class Data:
         paths = tf.constant([self._path(shard) for shard in shards])
         rows = tf.constant([shard.rows for shard in shards], tf.int64)
         # Packed shards have equally many blocks. Single rows are grouped to the same effect.
-        blocks = -(-max(shard.rows for shard in shards) // records.BLOCK_ROWS)
+        blocks = -(-max(shard.rows for shard in shards) // records.RECORD_ROWS)
         packed = self.manifest.settings.records == "packed"
         record_rows = sum(shard.rows for shard in shards) / len(shards) / blocks if packed else 1
         window = max(1, int(self._window_rows() / max(1, record_rows)))
@@ -134,7 +134,7 @@ class Data:
         """Each of this worker's rows once."""
         shards, by_row = self._share(split, worker)
         packed = self.manifest.settings.records == "packed"
-        window = max(1, self._window_rows() // (records.BLOCK_ROWS if packed else 1))
+        window = max(1, self._window_rows() // (records.RECORD_ROWS if packed else 1))
         stream = tf.data.TFRecordDataset([self._path(s) for s in shards], buffer_size=READ_BUFFER)
         stream = stream.shard(worker.count, worker.index) if by_row else stream
         decoded = stream.batch(window).map(lambda block: _widened(self._decode(block)), 2)

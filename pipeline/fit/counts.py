@@ -1,14 +1,7 @@
-"""Counts the training rows' tokens and numbers in Arrow, for tf.Transform to decide on.
+"""Counts the training rows' tokens and numbers in Arrow, for tf.Transform to decide on."""
 
-Tens of millions of distinct tokens cannot be Beam elements. Each chunk's counts are saved in hash
-partitions of bounded size, and merging a partition leaves only the tokens frequent enough.
-"""
-
-import dataclasses
-from collections.abc import Iterator
 from typing import Any
 
-import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,60 +9,10 @@ from numpy.typing import NDArray
 
 from pipeline.columns import graph_inputs, tokens
 from pipeline.columns.arrays import as_mask, whole
-from pipeline.read.chunk import Chunk
-from pipeline.runners import partitions
-from pipeline.runners.scratch import Scratch
-from pipeline.runners.tasks import Spread, after
-from pipeline.split.job import TRAIN, Splitter
 from schemas.format.layout import Layout
 
 TOKEN_COUNTS = pa.schema({"space": pa.int16(), "token": pa.string(), "count": pa.int64()})
 VALUE_COUNTS = pa.schema({"source": pa.int32(), "value": pa.float32(), "count": pa.int64()})
-
-
-@dataclasses.dataclass(frozen=True)
-class Counting:
-    layout: Layout
-    splitter: Splitter
-    chunks: list[Chunk]
-    scratch: Scratch
-
-    @property
-    def parts(self) -> int:
-        return partitions.needed(sum(chunk.distinct for chunk in self.chunks))
-
-    @property
-    def files(self) -> list[str]:
-        """The scratch files with every chunk's counted numbers, and with the frequent tokens."""
-        numbers = [f"numbers/{chunk.name}" for chunk in self.chunks]
-        return numbers + [f"frequent/{part}" for part in range(self.parts)]
-
-    def job(self, pipeline: beam.Pipeline) -> beam.PCollection[None]:
-        counted = pipeline | "Chunks" >> Spread(self.chunks) | beam.Map(self._count)
-        parts = pipeline | "Partitions" >> Spread(range(self.parts))
-        return parts | beam.Map(self._merge, after(counted))
-
-    def frequent_tokens(self) -> Iterator[pa.Table]:
-        return (self.scratch.load(f"frequent/{part}") for part in range(self.parts))
-
-    def _count(self, chunk: Chunk) -> None:
-        def work() -> None:
-            table = self.scratch.load(chunk.file)
-            training = self.splitter.assign(chunk, table) == TRAIN
-            counts = count_tokens(table, training, self.layout)
-            part = partitions.of_tokens(whole(counts["token"]), self.parts)
-            self.scratch.save_parts(f"counts/{chunk.name}", counts, part, self.parts)
-            self.scratch.save(f"numbers/{chunk.name}", count_numbers(table, training, self.layout))
-            self.scratch.tick("fit", chunk.name, chunk.rows)
-
-        self.scratch.once("count", chunk.name, work)
-
-    def _merge(self, part: int, _counted: int) -> None:
-        def work() -> None:
-            counts = [self.scratch.load(f"counts/{chunk.name}", part) for chunk in self.chunks]
-            self.scratch.save(f"frequent/{part}", frequent(counts, self.layout))
-
-        self.scratch.once("merge", str(part), work)
 
 
 def count_tokens(table: pa.Table, training: NDArray[np.bool_], layout: Layout) -> pa.Table:

@@ -14,7 +14,8 @@ from tensorflow_transform.tf_metadata import metadata_io
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapterConfig
 
 from pipeline.fit import vocabulary
-from pipeline.fit.counts import TOKEN_COUNTS, Counting
+from pipeline.fit.counting import Counting
+from pipeline.fit.counts import TOKEN_COUNTS
 from pipeline.fit.preprocessing import Preprocessing
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch

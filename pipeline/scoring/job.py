@@ -1,6 +1,7 @@
 """The scoring jobs: from raw rows to scores.csv, in input order or as each group's best."""
 
 import dataclasses
+import functools
 import os
 import posixpath
 import shutil
@@ -22,8 +23,9 @@ from pipeline.read.job import Staging
 from pipeline.runners import partitions
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
-from pipeline.runners.tasks import Spread, after
+from pipeline.runners.tasks import Piece, Tasks, per_partition
 from pipeline.scoring import scores_csv
+from pipeline.scoring.top_k import best_rows
 from schemas.errors import UserError
 from schemas.files import storage
 from schemas.files.lock import locked
@@ -84,14 +86,14 @@ def score(
         chunks = _read(Staging(reader, scratch, max_bad_rows), engine, files)
         key = purpose.schema.key if any(chunk.has_key for chunk in chunks) else None
         scoring = _Scoring(folder, chunks, scratch, bool(key), top_k)
-        parts = scoring.run(engine)
+        parts, tallies = scoring.run(engine)
         names = [group_by, "rank", key or "row"] if group_by else [key] if key else []
         with storage.writing(target) as path, open(path, "wb") as file:
             file.write(scores_csv.header([*names, "probability"]))
             for part in parts:
                 with storage.reader(scratch.path(part)) as lines:
                     shutil.copyfileobj(lines, file)
-        now = drift.combine(scratch.result("score", chunk.name) for chunk in chunks)
+        now = drift.combine(tallies)
         storage.remove_folder(scratch.folder)
     storage.remove_folder(work)
     rows, skipped = sum(chunk.rows for chunk in chunks), sum(chunk.bad for chunk in chunks)
@@ -123,39 +125,35 @@ class _Scoring:
     def parts(self) -> int:
         return partitions.needed(sum(chunk.rows for chunk in self.chunks))
 
-    def run(self, engine: Engine) -> list[str]:
-        """The scratch files that hold the output's lines, in order."""
-        loaded = Shared()
+    def run(self, engine: Engine) -> tuple[list[str], list[drift.Tallies]]:
+        """The scratch files that hold the output's lines, in order, and each chunk's tallies."""
+        scoring = Tasks(self.scratch, "score", functools.partial(self._score, Shared()))
         before = np.cumsum([0, *(chunk.rows + chunk.bad for chunk in self.chunks)]).tolist()
-        work = list(zip(self.chunks, before, strict=False))
+        pieces = [
+            Piece(chunk.name, (chunk, first), chunk.rows, consumes=chunk.file)
+            for chunk, first in zip(self.chunks, before, strict=False)
+        ]
+        groups = per_partition(self.parts)
 
         def job(pipeline: beam.Pipeline) -> None:
-            scored = pipeline | "Chunks" >> Spread(work) | beam.Map(self._score, loaded)
+            scored = scoring.add_to(pipeline, pieces)
             if self.top_k:
-                groups = pipeline | "Groups" >> Spread(range(self.parts))
-                _ = groups | beam.Map(self._merge, after(scored))
+                Tasks(self.scratch, "merge", self._merge).add_to(pipeline, groups, scored)
 
         if not self.chunks:
-            return []
+            return [], []
         engine.run("score", job, self.scratch, sum(chunk.rows for chunk in self.chunks))
-        names = map(str, range(self.parts)) if self.top_k else (c.name for c in self.chunks)
-        return [f"lines/{name}" for name in names]
+        files = [f"lines/{piece.name}" for piece in (groups if self.top_k else pieces)]
+        return files, scoring.results(pieces)
 
-    def _score(self, placed: tuple[Chunk, int], loaded: Shared) -> None:
-        chunk, before = placed
+    def _score(self, loaded: Shared, chunk: Chunk, before: int) -> drift.Tallies:
+        from pipeline.predictor import Predictor
 
-        def work() -> drift.Tallies:
-            from pipeline.predictor import Predictor
-
-            predictor = loaded.acquire(lambda: Predictor(self.run_folder))
-            table = self.scratch.load(chunk.file)
-            inputs = predictor.inputs(table, chunk.rows)
-            self._save(chunk, before, table, predictor.score(inputs))
-            self.scratch.tick("score", chunk.name, chunk.rows)
-            return drift.tally(inputs, predictor.layout)
-
-        self.scratch.once("score", chunk.name, work)
-        storage.remove(self.scratch.path(chunk.file))
+        predictor = loaded.acquire(lambda: Predictor(self.run_folder))
+        table = self.scratch.load(chunk.file)
+        inputs = predictor.inputs(table, chunk.rows)
+        self._save(chunk, before, table, predictor.score(inputs))
+        return drift.tally(inputs, predictor.layout)
 
     def _save(self, chunk: Chunk, before: int, table: pa.Table, probabilities: Any) -> None:
         bad = chunk.bad_rows(self.scratch)
@@ -165,7 +163,7 @@ class _Scoring:
         if self.top_k:
             groups = whole(table["group"]).cast(pa.string())
             columns = {"group": groups, "row": before + places + 1, "key": keys}
-            best = _best(pa.table(columns | {"probability": probabilities}), self.top_k)
+            best = best_rows(pa.table(columns | {"probability": probabilities}), self.top_k)
             part = partitions.of_tokens(whole(best["group"]), self.parts)
             self.scratch.save_parts(f"best/{chunk.name}", best.drop("rank"), part, self.parts)
             return
@@ -175,20 +173,9 @@ class _Scoring:
         lines = scores_csv.lines([one.take(order) for one in [keys] * self.keyed + [scores]])
         storage.write(self.scratch.path(f"lines/{chunk.name}"), lines)
 
-    def _merge(self, part: int, _ready: int) -> None:
-        def work() -> None:
-            tables = [self.scratch.load(f"best/{chunk.name}", part) for chunk in self.chunks]
-            best = _best(pa.concat_tables(tables), self.top_k or 0)
-            names = ["group", "rank", "key" if self.keyed else "row", "probability"]
-            lines = scores_csv.lines(best.select(names).columns)
-            storage.write(self.scratch.path(f"lines/{part}"), lines)
-
-        self.scratch.once("merge", str(part), work)
-
-
-def _best(scored: pa.Table, top_k: int) -> pa.Table:
-    """Each group's likeliest rows, with their rank. Ties go to the earlier row."""
-    groups = whole(scored["group"]).dictionary_encode().indices.to_numpy()
-    order = np.lexsort((scored["row"], -np.asarray(scored["probability"]), groups))
-    ranks = np.arange(len(order)) - np.searchsorted(groups[order], groups[order]) + 1
-    return scored.take(order[ranks <= top_k]).append_column("rank", [ranks[ranks <= top_k]])
+    def _merge(self, part: int) -> None:
+        tables = [self.scratch.load(f"best/{chunk.name}", part) for chunk in self.chunks]
+        best = best_rows(pa.concat_tables(tables), self.top_k or 0)
+        names = ["group", "rank", "key" if self.keyed else "row", "probability"]
+        lines = scores_csv.lines(best.select(names).columns)
+        storage.write(self.scratch.path(f"lines/{part}"), lines)

@@ -1,96 +1,42 @@
-"""Assigns each staged row to a split, in the same way on every runner."""
+"""The job that finds where the splits end, when a time column orders the rows."""
 
-import dataclasses
-from typing import Self
-
-import apache_beam as beam
 import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
 
-from pipeline import seeded
 from pipeline.read.chunk import Chunk
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
-from pipeline.runners.tasks import Spread
+from pipeline.runners.tasks import Piece, Tasks
 from pipeline.split import time_cut
-from schemas.format.manifest import SPLITS
-from schemas.schema import Split
+from pipeline.split.assign import Splitter
 from schemas.settings import DataSettings
 
-TRAIN = SPLITS.index("train")
-THINNED = len(SPLITS)
 
+def plan(
+    settings: DataSettings,
+    ends: tuple[int, ...],
+    chunks: list[Chunk],
+    by_time: bool,
+    engine: Engine,
+    scratch: Scratch,
+) -> Splitter:
+    """The splitter for these chunks. Only ordering them by a time column takes a job."""
+    main = [chunk for chunk in chunks if chunk.split is None]
+    rows = sum(chunk.rows for chunk in main)
+    if not by_time:
+        return Splitter(settings, ends, rows)
+    ranks = [rows * end // 10 for end in ends]
+    brackets = [time_cut.bracket([chunk.times for chunk in main], rank) for rank in ranks]
 
-def tenths(method: Split, ready_made: set[str]) -> tuple[int, ...]:
-    """Where the main input's training rows end, and its validation rows, in tenths of it."""
-    if method == "none" or "valid" in ready_made:
-        return ()
-    return (9,) if "test" in ready_made else (8, 9)
+    def count(file: str) -> list[time_cut.Counts]:
+        times = np.asarray(scratch.load(file)["time"])
+        return [time_cut.count(times, *bracket) for bracket in brackets]
 
-
-@dataclasses.dataclass(frozen=True)
-class Splitter:
-    """Gives each row an index into SPLITS, or THINNED for a negative that training leaves out."""
-
-    settings: DataSettings
-    tenths: tuple[int, ...]
-    rows: int
-    cuts: tuple[time_cut.Cut, ...] = ()
-    positions: dict[str, int] = dataclasses.field(default_factory=dict)
-
-    @classmethod
-    def plan(
-        cls,
-        settings: DataSettings,
-        ends: tuple[int, ...],
-        chunks: list[Chunk],
-        by_time: bool,
-        engine: Engine,
-        scratch: Scratch,
-    ) -> Self:
-        """The splitter for these chunks. Ordering them by a time column takes a job."""
-        main = [chunk for chunk in chunks if chunk.split is None]
-        rows = sum(chunk.rows for chunk in main)
-        if not by_time:
-            return cls(settings, ends, rows)
-        ranks = [rows * end // 10 for end in ends]
-        brackets = [time_cut.bracket([chunk.times for chunk in main], rank) for rank in ranks]
-
-        def job(pipeline: beam.Pipeline) -> None:
-            _ = pipeline | Spread(main) | beam.Map(_tally, brackets, scratch)
-
-        engine.run("order", job, scratch, rows)
-        tallies = zip(*(scratch.result("order", chunk.name) for chunk in main), strict=True)
-        cuts = [
-            time_cut.cut([time_cut.Tally(*one) for one in per_chunk], rank)
-            for per_chunk, rank in zip(tallies, ranks, strict=True)
-        ]
-        return cls(settings, ends, rows, tuple(cuts), {c.name: i for i, c in enumerate(main)})
-
-    def assign(self, chunk: Chunk, table: pa.Table) -> NDArray[np.int8]:
-        index, seed = np.arange(chunk.first, chunk.first + chunk.rows), self.settings.seed
-        splits = np.zeros(chunk.rows, np.int8)
-        if chunk.split:
-            splits += SPLITS.index(chunk.split)
-        elif self.cuts:
-            for cut in self.cuts:
-                splits += ~cut.precedes(self.positions[chunk.name], np.asarray(table["time"]))
-        else:
-            at_random = self.settings.split == "random"
-            place = seeded.uniform(index, 2 * seed) * self.rows if at_random else index
-            for end in self.tenths:
-                splits += place >= self.rows * end // 10
-        if self.settings.keep_negatives < 1:
-            dropped = seeded.uniform(index, 2 * seed + 1) >= self.settings.keep_negatives
-            splits[dropped & (splits == TRAIN) & (np.asarray(table["label"]) == 0)] = THINNED
-        return splits
-
-
-def _tally(chunk: Chunk, brackets: list[tuple[float, float]], scratch: Scratch) -> None:
-    def work() -> list[time_cut.Tally]:
-        times = np.asarray(scratch.load(chunk.file)["time"])
-        scratch.tick("order", chunk.name, chunk.rows)
-        return [time_cut.tally(times, *bracket) for bracket in brackets]
-
-    scratch.once("order", chunk.name, work)
+    tasks = Tasks(scratch, "order", count)
+    pieces = [Piece(chunk.name, (chunk.file,), chunk.rows) for chunk in main]
+    engine.run("order", lambda pipeline: tasks.add_to(pipeline, pieces), scratch, rows)
+    cuts = [
+        time_cut.cut([time_cut.Counts(*one) for one in per_chunk], rank)
+        for per_chunk, rank in zip(zip(*tasks.results(pieces), strict=True), ranks, strict=True)
+    ]
+    positions = {chunk.name: position for position, chunk in enumerate(main)}
+    return Splitter(settings, ends, rows, tuple(cuts), positions)

@@ -14,7 +14,7 @@ STRIDE = 1024
 Times = NDArray[np.float64]
 
 
-class Tally(NamedTuple):
+class Counts(NamedTuple):
     """A chunk's rows before a bracket, and its distinct times within it, with their counts."""
 
     before: int
@@ -41,25 +41,26 @@ def landmarks(times: Times) -> list[float]:
 def bracket(all_landmarks: list[list[float]], rank: int) -> tuple[float, float]:
     """Two times between which the row of this rank lies."""
     marks = np.concatenate([[-np.inf], np.sort(np.concatenate(all_landmarks)), [np.inf]])
-    # Each landmark vouches for a stride of rows, and each chunk hides less than one stride more.
+    # At least STRIDE rows lie at or below each landmark, so `high` landmarks cover the rank.
+    # Each chunk may also have nearly STRIDE rows between its landmarks, so `low` allows for that.
     low, high = rank // STRIDE - len(all_landmarks), rank // STRIDE + 1
     return float(marks[max(low, 0)]), float(marks[min(high, len(marks) - 1)])
 
 
-def tally(times: Times, low: float, high: float) -> Tally:
+def count(times: Times, low: float, high: float) -> Counts:
     distinct, counts = np.unique(times[(low <= times) & (times <= high)], return_counts=True)
-    return Tally(int((times < low).sum()), distinct.tolist(), counts.tolist())
+    return Counts(int((times < low).sum()), distinct.tolist(), counts.tolist())
 
 
-def cut(tallies: list[Tally], rank: int) -> Cut:
-    """The cut that has `rank` rows before it, from each chunk's tally of its bracket."""
-    times = np.concatenate([one.times for one in tallies])
-    counts = np.concatenate([one.counts for one in tallies]).astype(np.int64)
-    chunks = np.repeat(np.arange(len(tallies)), [len(one.times) for one in tallies])
+def cut(per_chunk: list[Counts], rank: int) -> Cut:
+    """The cut that has `rank` rows before it, from each chunk's counts within its bracket."""
+    times = np.concatenate([one.times for one in per_chunk])
+    counts = np.concatenate([one.counts for one in per_chunk]).astype(np.int64)
+    chunks = np.repeat(np.arange(len(per_chunk)), [len(one.times) for one in per_chunk])
     order = np.argsort(times, kind="stable")
     times, counts, chunks = times[order], counts[order], chunks[order]
-    ends = sum(one.before for one in tallies) + np.cumsum(counts)
+    ends = sum(one.before for one in per_chunk) + np.cumsum(counts)
     time = times[min(int(np.searchsorted(ends, rank, "right")), len(times) - 1)]
-    ties = np.zeros(len(tallies), np.int64)
+    ties = np.zeros(len(per_chunk), np.int64)
     ties[chunks[times == time]] = np.clip(rank - (ends - counts), 0, counts)[times == time]
     return Cut(float(time), ties.tolist())

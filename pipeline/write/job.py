@@ -1,11 +1,11 @@
 """The write job: runs the fitted graph on each chunk, and writes its rows as TFRecord shards."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Iterable
 from typing import Any
 
-import apache_beam as beam
 import numpy as np
 from apache_beam.utils.shared import Shared
 
@@ -13,8 +13,8 @@ from pipeline.columns import drift
 from pipeline.read.chunk import Chunk
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
-from pipeline.runners.tasks import Spread
-from pipeline.split.job import TRAIN, Splitter
+from pipeline.runners.tasks import Piece, Tasks
+from pipeline.split.assign import TRAIN, Splitter
 from pipeline.write.shards import Encoder, Rows, as_examples, write_records
 from schemas.files import storage
 from schemas.format import records
@@ -35,48 +35,41 @@ class Encoding:
 
     def run(self, engine: Engine, chunks: list[Chunk]) -> list[dict[str, Any]]:
         """For each chunk, and each split that it has rows of: the shard, totals and tallies."""
-        # Every shard gets the same number of blocks. Taking a block from each in turn then mixes
-        # them in proportion to their rows, however the log was sorted.
-        blocks = -(-max(chunk.rows for chunk in chunks) // records.BLOCK_ROWS)
-        loaded = Shared()
+        # Every shard gets the same number of records. Taking a record from each in turn then
+        # mixes them in proportion to their rows, however the log was sorted.
+        records_each = -(-max(chunk.rows for chunk in chunks) // records.RECORD_ROWS)
+        work = functools.partial(self._encode, Shared(), records_each)
+        tasks = Tasks(self.scratch, "write", work)
+        pieces = [
+            Piece(str(number), (number, chunk), chunk.rows, consumes=chunk.file)
+            for number, chunk in enumerate(chunks)
+        ]
+        rows = sum(chunk.rows for chunk in chunks)
+        engine.run("write", lambda pipeline: tasks.add_to(pipeline, pieces), self.scratch, rows)
+        return tasks.results(pieces)
 
-        def job(pipeline: beam.Pipeline) -> None:
-            work = pipeline | Spread(list(enumerate(chunks)))
-            _ = work | beam.Map(self._encode, blocks, loaded)
+    def _encode(
+        self, loaded: Shared, records_each: int, number: int, chunk: Chunk
+    ) -> dict[str, Any]:
+        transform = loaded.acquire(lambda: Transform(self.draft, self.layout))
+        table = self.scratch.load(chunk.file)
+        encoder, splits = Encoder(table, transform, self.layout), self.splitter.assign(chunk, table)
+        shards = {}
+        for index, split in enumerate(SPLITS):
+            if len(rows := np.flatnonzero(splits == index)):
+                if index == TRAIN:
+                    np.random.default_rng([self.splitter.settings.seed, number]).shuffle(rows)
+                path = f"{split}/part-{number:05}.tfrecord"
+                shards[split] = self._write(path, encoder, rows, min(records_each, len(rows)))
+        return shards
 
-        engine.run("write", job, self.scratch, sum(chunk.rows for chunk in chunks))
-        return [self.scratch.result("write", str(number)) for number in range(len(chunks))]
-
-    def _encode(self, numbered: tuple[int, Chunk], blocks: int, loaded: Shared) -> None:
-        number, chunk = numbered
-
-        def work() -> dict[str, Any]:
-            transform = loaded.acquire(lambda: Transform(self.draft, self.layout))
-            table = self.scratch.load(chunk.file)
-            encoder, splits = (
-                Encoder(table, transform, self.layout),
-                self.splitter.assign(chunk, table),
-            )
-            shards = {}
-            for index, split in enumerate(SPLITS):
-                if len(rows := np.flatnonzero(splits == index)):
-                    if index == TRAIN:
-                        np.random.default_rng([self.splitter.settings.seed, number]).shuffle(rows)
-                    path = f"{split}/part-{number:05}.tfrecord"
-                    shards[split] = self._write(path, encoder, rows, min(blocks, len(rows)))
-            self.scratch.tick("write", chunk.name, chunk.rows)
-            return shards
-
-        self.scratch.once("write", str(number), work)
-        storage.remove(self.scratch.path(chunk.file))
-
-    def _write(self, path: str, encoder: Encoder, rows: Rows, blocks: int) -> dict[str, Any]:
-        bounds = len(rows) * np.arange(blocks + 1) // blocks
-        step = max(1, SLICE_CELLS // self.layout.row_cells * blocks // len(rows))
+    def _write(self, path: str, encoder: Encoder, rows: Rows, count: int) -> dict[str, Any]:
+        bounds = len(rows) * np.arange(count + 1) // count
+        step = max(1, SLICE_CELLS // self.layout.row_cells * count // len(rows))
         packed, tallies = self.splitter.settings.records == "packed", []
 
         def serialized() -> Iterable[bytes]:
-            for first in range(0, blocks, step):
+            for first in range(0, count, step):
                 edges = bounds[first : first + step + 1]
                 tensors, tally = encoder.encode(rows[edges[0] : edges[-1]], self.first_added)
                 tallies.append(tally)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from schemas.format.layout import Layout
 
-BLOCK_ROWS = 256
+RECORD_ROWS = 256
 
 
 def feature_spec(layout: Layout) -> dict[str, tf.io.FixedLenFeature]:

@@ -19,7 +19,7 @@ def test_the_cut_equals_a_stable_sort(chunks, data):
     rank = data.draw(st.integers(0, len(times) - 1))
     with mock.patch.object(time_cut, "STRIDE", 3):
         bracket = time_cut.bracket([time_cut.landmarks(chunk) for chunk in chunks], rank)
-    cut = time_cut.cut([time_cut.tally(chunk, *bracket) for chunk in chunks], rank)
+    cut = time_cut.cut([time_cut.count(chunk, *bracket) for chunk in chunks], rank)
     before = np.concatenate([cut.precedes(at, chunk) for at, chunk in enumerate(chunks)])
     assert set(np.flatnonzero(before)) == set(np.argsort(times, kind="stable")[:rank])
 

@@ -35,7 +35,7 @@ def test_a_pipeline_killed_in_each_stage_completes_without_redoing_them(shop, tm
         assert not logs.snapshot(tmp_path)
         assert all(path.stat().st_mtime_ns == stamp for path, stamp in stamps.items())
         stamps = {
-            path: path.stat().st_mtime_ns for path in tmp_path.glob(f"{results}/[cm]*/*.json")
+            path: path.stat().st_mtime_ns for path in tmp_path.glob(f"{results}/[fm]*/*.json")
         }
     done = logs.run(*preparing(shop, tmp_path))
     assert done.returncode == 0
@@ -57,7 +57,7 @@ def test_an_interrupted_jobs_work_is_not_taken_for_a_changed_inputs(shop, tmp_pa
         *preparing(copy, copy.data), preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     )
     errors = stop_at(
-        process, copy.data, ".beamctr/work/*/scratch/results/count/*.json", signal.SIGINT
+        process, copy.data, ".beamctr/work/*/scratch/results/fit/*.json", signal.SIGINT
     )
     assert (process.returncode, "Traceback" in errors) == (130, False)
     flipped = shop.frame.assign(clicked=1 - shop.frame["clicked"].astype(int))

@@ -1,0 +1,55 @@
+"""Assigns each staged row to a split, in the same way on every runner."""
+
+import dataclasses
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pipeline import seeded
+from pipeline.read.chunk import Chunk
+from pipeline.split import time_cut
+from schemas.format.manifest import SPLITS
+from schemas.schema import Split
+from schemas.settings import DataSettings
+
+TRAIN = SPLITS.index("train")
+
+
+THINNED = len(SPLITS)
+
+
+def tenths(method: Split, ready_made: set[str]) -> tuple[int, ...]:
+    """Where the main input's training rows end, and its validation rows, in tenths of it."""
+    if method == "none" or "valid" in ready_made:
+        return ()
+    return (9,) if "test" in ready_made else (8, 9)
+
+
+@dataclasses.dataclass(frozen=True)
+class Splitter:
+    """Gives each row an index into SPLITS, or THINNED for a negative that training leaves out."""
+
+    settings: DataSettings
+    tenths: tuple[int, ...]
+    rows: int
+    cuts: tuple[time_cut.Cut, ...] = ()
+    positions: dict[str, int] = dataclasses.field(default_factory=dict)
+
+    def assign(self, chunk: Chunk, table: pa.Table) -> NDArray[np.int8]:
+        index, seed = np.arange(chunk.first, chunk.first + chunk.rows), self.settings.seed
+        splits = np.zeros(chunk.rows, np.int8)
+        if chunk.split:
+            splits += SPLITS.index(chunk.split)
+        elif self.cuts:
+            for cut in self.cuts:
+                splits += ~cut.precedes(self.positions[chunk.name], np.asarray(table["time"]))
+        else:
+            at_random = self.settings.split == "random"
+            place = seeded.uniform(index, 2 * seed) * self.rows if at_random else index
+            for end in self.tenths:
+                splits += place >= self.rows * end // 10
+        if self.settings.keep_negatives < 1:
+            dropped = seeded.uniform(index, 2 * seed + 1) >= self.settings.keep_negatives
+            splits[dropped & (splits == TRAIN) & (np.asarray(table["label"]) == 0)] = THINNED
+        return splits
