@@ -28,7 +28,7 @@ from pipeline.scoring import scores_csv
 from pipeline.scoring.top_k import best_rows
 from schemas.errors import UserError
 from schemas.files import storage
-from schemas.files.lock import locked
+from schemas.files.work import WorkFolder
 from schemas.format.document import fingerprint
 from schemas.format.manifest import Rates
 from schemas.format.run import Run
@@ -73,14 +73,13 @@ def score(
     if storage.is_file(target) and not overwrite:
         raise UserError(f"{target} exists; --overwrite replaces it")
 
-    work = f"{posixpath.dirname(target)}/.{posixpath.basename(target)}.beamctr"
+    home = f"{posixpath.dirname(target)}/.{posixpath.basename(target)}.beamctr"
     purpose = Purpose(trained_on.reading_schema(schema), training=False, group_by=group_by)
     choices = purpose.schema.to_dict(), top_k, group_by, max_bad_rows
     job = fingerprint([source.file for source in files], finished.to_dict(), *choices)
-    with locked(f"{work}/lock", target):
-        for other in {name.split("/")[0] for name in storage.names(work)} - {job, "lock"}:
-            storage.remove_folder(f"{work}/{other}")
-        scratch = Scratch(f"{work}/{job}")
+    with WorkFolder(home, job, target) as work:
+        work.start()
+        scratch = Scratch(work.scratch)
         engine.check_sharing(scratch, files[0].file.path, f"{folder}/{Run.FILE}")
         reader = Reader(purpose, chunk_rows(trained_on.layout), unlabelled_only=True)
         chunks = _read(Staging(reader, scratch, max_bad_rows), engine, files)
@@ -94,8 +93,8 @@ def score(
                 with storage.reader(scratch.path(part)) as lines:
                     shutil.copyfileobj(lines, file)
         now = drift.combine(tallies)
-        storage.remove_folder(scratch.folder)
-    storage.remove_folder(work)
+        work.clear()
+    storage.remove_folder(home)
     rows, skipped = sum(chunk.rows for chunk in chunks), sum(chunk.bad for chunk in chunks)
     return Scored(rows, skipped, now, trained_on.rates["train"])
 

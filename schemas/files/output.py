@@ -12,32 +12,26 @@ from typing import Self
 
 from schemas.errors import UserError
 from schemas.files import storage
-from schemas.files.lock import locked
+from schemas.files.work import WorkFolder
 
 
-class Output:
+class Output(WorkFolder):
     """The folder of one job, which `job` identifies by its inputs and settings.
 
     `names` are the files and folders that the job will put there; the last one is the marker.
     """
 
     def __init__(self, folder: str, job: str, names: tuple[str, ...], overwrite: bool) -> None:
-        storage.require_writable(folder)
+        super().__init__(f"{folder}/.beamctr", job, folder)
         self.folder, self._names, self._overwrite = folder, names, overwrite
-        self._all_work, self._job = f"{folder}/.beamctr/work", job
-        self._work = f"{self._all_work}/{job}"
-        self.draft, self.scratch = f"{self._work}/draft", f"{self._work}/scratch"
-        self._stack = ExitStack()
+        self.draft = f"{self.path}/draft"
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            stack.enter_context(locked(f"{self.folder}/.beamctr/lock", self.folder))
+            stack.push(super().__enter__())
             self._check_free()
-            self._stack = stack.pop_all()
+            stack.pop_all()
         return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
 
     @property
     def finished(self) -> bool:
@@ -47,7 +41,7 @@ class Output:
     @property
     def drafted(self) -> bool:
         """Whether this job's draft is complete, so that only `publish` is left."""
-        return storage.is_file(f"{self._work}/complete")
+        return storage.is_file(f"{self.path}/complete")
 
     def abandoned_files(self) -> list[str]:
         """What unfinished jobs with other inputs or settings have written straight here."""
@@ -58,11 +52,9 @@ class Output:
         return set(self._ledger()) - set(self._claimed_by_others())
 
     def start(self) -> None:
-        """Clears away the work of other unfinished jobs, and keeps this job's."""
-        for job in {name.split("/")[0] for name in storage.names(self._all_work)} - {self._job}:
-            storage.remove_folder(f"{self._all_work}/{job}")
-        if not storage.is_file(f"{self._work}/attempt"):
-            storage.write(f"{self._work}/attempt", uuid.uuid4().hex)
+        super().start()
+        if not storage.is_file(f"{self.path}/attempt"):
+            storage.write(f"{self.path}/attempt", uuid.uuid4().hex)
         if not self.finished:
             self._remove_others()
 
@@ -75,7 +67,7 @@ class Output:
         marker = self._names[-1]
         drafts = [name for name in storage.names(self.draft) if not name.endswith(".partial")]
         self.refuse_strangers(drafts)
-        storage.write(f"{self._work}/complete", b"")
+        storage.write(f"{self.path}/complete", b"")
         if marker in drafts:
             storage.remove(f"{self.folder}/{marker}")
         self._remove_others()
@@ -83,8 +75,8 @@ class Output:
         for name in sorted(drafts, key=lambda name: name == marker):
             storage.move(f"{self.draft}/{name}", f"{self.folder}/{name}")
         storage.remove_folder(self.scratch)
-        storage.remove(f"{self._work}/complete")
-        storage.remove_folder(self._all_work)
+        storage.remove(f"{self.path}/complete")
+        self.clear()
 
     def _check_free(self) -> None:
         if self.drafted:
@@ -115,13 +107,13 @@ class Output:
         self._save_ledger({k: v for k, v in self._ledger().items() if k not in others})
 
     def _attempt(self) -> str:
-        path = f"{self._work}/attempt"
+        path = f"{self.path}/attempt"
         return storage.read(path).decode() if storage.is_file(path) else ""
 
     def _ledger(self) -> dict[str, str]:
-        path = f"{self.folder}/.beamctr/files.json"
+        path = f"{self.home}/files.json"
         ledger = json.loads(storage.read(path)) if storage.is_file(path) else {}
         return {name: owner for name, owner in ledger.items() if ".." not in name.split("/")}
 
     def _save_ledger(self, ledger: dict[str, str]) -> None:
-        storage.write(f"{self.folder}/.beamctr/files.json", json.dumps(ledger, indent=0))
+        storage.write(f"{self.home}/files.json", json.dumps(ledger, indent=0))
