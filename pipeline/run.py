@@ -4,9 +4,9 @@ import os
 import tempfile
 import time
 
-from pipeline import flags
+from pipeline import flags, summary
 from schemas.files import storage
-from schemas.format.manifest import SPLITS, Manifest
+from schemas.format.manifest import Manifest
 from schemas.settings import DataSettings, data_section
 from schemas.terminal import command
 from schemas.terminal.progress import log
@@ -57,7 +57,6 @@ def main() -> None:
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", "-1")
     started = time.perf_counter()
-    from pipeline.columns import drift
     from pipeline.prepare import prepare
     from pipeline.runners.engine import Engine
 
@@ -76,8 +75,9 @@ def main() -> None:
         )
     if earlier := ours.reuse or ours.extend:
         training = Manifest.load(storage.absolute(earlier)).rates["train"]
-        print(drift.comparison(manifest.rates["train"], training), end="\n\n")
-    print(f"Prepared {ours.output} in {time.perf_counter() - started:.0f} s\n{_summary(manifest)}")
+        print(summary.drift(manifest.rates["train"], training), end="\n\n")
+    print(f"Prepared {ours.output} in {time.perf_counter() - started:.0f} s")
+    print(summary.prepared(manifest))
 
 
 def _sample(folder: str) -> str:
@@ -87,22 +87,6 @@ def _sample(folder: str) -> str:
     path = os.path.join(folder, "sample.tar.gz")
     synthetic.write_archive(path, SAMPLE_ROWS)
     return path
-
-
-def _summary(manifest: Manifest) -> str:
-    from pipeline.columns.drift import mean_oov, percent
-
-    lines = [f"{'split':<6}{'rows':>13}{'click rate':>12}{'OOV rate':>10}"]
-    for split in SPLITS:
-        if rows := manifest.rows[split]:
-            clicks, oov = manifest.totals[split].clicks / rows, mean_oov(manifest.rates[split])
-            lines.append(f"{split:<6}{rows:>13,}{clicks:>12.2%}{percent(oov):>10}")
-    lines.append(f"vocabulary: {sum(manifest.vocabulary_sizes.values()):,} tokens")
-    if manifest.thinned_rows:
-        lines.append(f"thinned: {manifest.thinned_rows:,} training negatives left out")
-    if manifest.rows["rejected"]:
-        lines.append(f"rejected: {manifest.rows['rejected']:,} rows, listed in rejected.jsonl")
-    return "\n".join(lines)
 
 
 if __name__ == "__main__":

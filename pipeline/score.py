@@ -1,6 +1,6 @@
 """Scores raw rows with a trained model, into a CSV file in input order."""
 
-from pipeline import flags
+from pipeline import flags, summary
 from schemas.files import storage
 from schemas.format.run import Run
 from schemas.terminal import command
@@ -22,7 +22,6 @@ def main() -> None:
         parser.error("--max_bad_rows must be at least 0")
     Run.load(storage.absolute(ours.run))
 
-    from pipeline.columns import drift
     from pipeline.runners.engine import Engine
     from pipeline.scoring import score
 
@@ -37,7 +36,7 @@ def main() -> None:
         overwrite=ours.overwrite,
         engine=Engine(beam_flags, progress=True),
     )
-    print(drift.comparison(scored.rates, scored.training_rates), end="\n\n")
+    print(summary.drift(scored.rates, scored.training_rates), end="\n\n")
     skipped = f", and left {scored.skipped:,} malformed ones unscored" if scored.skipped else ""
     print(f"Scored {scored.rows:,} rows into {ours.output}{skipped}")
 

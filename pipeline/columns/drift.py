@@ -66,25 +66,3 @@ def combine(tallies: Iterable[Tallies]) -> dict[str, Rates]:
         for name, (cells, missing, present, oov, added) in add(tallies).items()
         if cells
     }
-
-
-def mean_oov(rates: dict[str, Rates]) -> float | None:
-    shares = [rate.oov for rate in rates.values() if rate.oov is not None]
-    return sum(shares) / len(shares) if shares else None
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"
-
-
-def comparison(now: dict[str, Rates], training: dict[str, Rates]) -> str:
-    """A table of each column's rates beside training's. Tokens just added count as OOV."""
-    width = max(map(len, ["column", *now]))
-    lines = [f"{'column':<{width}}  missing  in training      OOV  in training"]
-    for name, rate in now.items():
-        before, oov = training[name], None if rate.oov is None else rate.oov + rate.added
-        shares = [(rate.missing, 9), (before.missing, 13), (oov, 9), (before.oov, 13)]
-        moved = max(abs(rate.missing - before.missing), abs((oov or 0) - (before.oov or 0)))
-        cells = "".join(percent(share).rjust(size) for share, size in shares)
-        lines.append(f"{name:<{width}}{cells}{'  <- changed' if moved > 0.2 else ''}")
-    return "\n".join(lines)

@@ -1,6 +1,8 @@
-"""Metrics as a table for the terminal."""
+"""Metrics as rows of a table, for the terminal and the report."""
 
 from typing import Any
+
+from schemas.terminal.tables import cell, table
 
 TITLES = {
     "rows": "rows",
@@ -15,12 +17,6 @@ TITLES = {
 }
 
 
-def cell(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return "-".join(map(cell, value))
-    return "-" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
-
-
 def cells(corner: str, rows: dict[str, dict[str, Any]]) -> list[list[str]]:
     """A row of titles, and a row for each set of metrics."""
     keys = [key for key in TITLES if any(key in row for row in rows.values())]
@@ -29,9 +25,6 @@ def cells(corner: str, rows: dict[str, dict[str, Any]]) -> list[list[str]]:
 
 
 def metrics(corner: str, rows: dict[str, dict[str, Any]]) -> str:
-    table = cells(corner, rows)
-    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-    lines = ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in table]
-    return "\n".join(
-        lines + [f"{name}: {row['note']}" for name, row in rows.items() if "note" in row]
-    )
+    """A table for the terminal, followed by any notes."""
+    notes = [f"{name}: {row['note']}" for name, row in rows.items() if "note" in row]
+    return "\n".join([table(cells(corner, rows)), *notes])

@@ -1,8 +1,9 @@
 """What a model is made of, and the memory that it will take."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from schemas.terminal.tables import table
 from trainer.config import Config
 from trainer.layers.network import Network
 from trainer.training.optimizers import UPDATERS
@@ -37,13 +38,9 @@ def parts(network: Network, config: Config) -> list[Part]:
 
 
 def describe(network: Network, config: Config) -> str:
-    lines = [
-        f"{config.model}: {config.epochs} epoch(s) in batches of {config.batch_size:,}",
-        f"{'part':<18}{'weights':>14}{'MB':>9}  {'optimizer':<9}{'MB':>9}  shape",
-    ]
+    rows: list[list[Any]] = [["part", "weights", "MB", "optimizer", "MB", "shape"]]
     for part in parts(network, config):
-        lines.append(
-            f"{part.name:<18}{part.weights:>14,}{part.megabytes:>9,.1f}  "
-            f"{part.optimizer:<9}{part.optimizer_megabytes:>9,.1f}  {part.shape}"
-        )
-    return "\n".join(lines)
+        own, state = f"{part.megabytes:,.1f}", f"{part.optimizer_megabytes:,.1f}"
+        rows.append([part.name, part.weights, own, part.optimizer, state, part.shape])
+    title = f"{config.model}: {config.epochs} epoch(s) in batches of {config.batch_size:,}"
+    return f"{title}\n{table(rows, left=(0, 3, 5))}"
