@@ -1,4 +1,8 @@
-"""The kinds of feature that a schema can declare."""
+"""The kinds of feature that a schema can declare.
+
+A kind is a class here, whose `column` says how its cells are read, and a rule in
+`schemas.format.layout` for the model inputs that it gives.
+"""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -6,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import Field, PositiveInt
 
+from schemas.columns import Column
 from schemas.errors import unknown
 from schemas.validation import OneOrMore, Settings
 
@@ -59,6 +64,9 @@ class Categorical(Vocabulary):
 
     columns: Names = Field(alias="categorical")
 
+    def column(self, name: str) -> Column:
+        return Column(name, "token")
+
 
 class TokenList(Vocabulary):
     """Several tokens per row, pooled into one embedding."""
@@ -68,6 +76,11 @@ class TokenList(Vocabulary):
     max_length: int = Field(10, ge=1, le=1000)
     pooling: Literal["mean", "sum", "max"] = "mean"
     weights: str | None = None
+
+    def column(self, name: str) -> Column:
+        return Column(
+            name, "token", items=self.max_length, separator=self.separator, weights=self.weights
+        )
 
 
 class NumberForms(Settings):
@@ -92,6 +105,9 @@ class Numeric(NumberForms):
     length: int | None = Field(None, ge=1, le=MAX_COLUMNS)
     separator: str = Field("|", min_length=1)
 
+    def column(self, name: str) -> Column:
+        return Column(name, "number", items=self.length or 0, separator=self.separator)
+
 
 class Timestamp(Settings):
     """The hour and weekday of a point in time."""
@@ -99,6 +115,9 @@ class Timestamp(Settings):
     columns: Names = Field(alias="timestamp")
     format: str | None = None
     parts: OneOrMore[Literal["hour", "weekday"]] = Field(("hour", "weekday"), min_length=1)
+
+    def column(self, name: str) -> Column:
+        return Column(name, "seconds", format=self.format)
 
 
 class Cross(Settings):

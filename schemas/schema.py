@@ -1,6 +1,7 @@
 """A log's schema: its label, its features and how its files are written."""
 
 import codecs
+import dataclasses
 import re
 from collections import Counter
 from typing import Any, Literal, Self, TypeVar
@@ -8,8 +9,18 @@ from typing import Any, Literal, Self, TypeVar
 import pydantic
 from pydantic import Field
 
+from schemas.columns import Column
 from schemas.errors import unknown
-from schemas.features import MAX_COLUMNS, Cross, Feature, Names, Numeric, Timestamp, TokenList
+from schemas.features import (
+    MAX_COLUMNS,
+    Categorical,
+    Cross,
+    Feature,
+    Names,
+    Numeric,
+    Timestamp,
+    TokenList,
+)
 from schemas.validation import OneOrMore, Settings
 from schemas.yaml_files import read_yaml
 
@@ -20,7 +31,7 @@ YES, NO = ("1", "true", "yes", "t", "y"), ("0", "false", "no", "f", "n")
 SPELLING = {"columns", "decimal", "encoding", "format", "header", "quoted", "separator"}
 
 
-class _Column(Settings):
+class _Role(Settings):
     """A column with a role. Without further settings it is written as its bare name."""
 
     column: str
@@ -31,7 +42,7 @@ class _Column(Settings):
         return {"column": given} if isinstance(given, str) else given
 
 
-class Label(_Column):
+class Label(_Role):
     """A click is a 1, one of the `positive` values, or a number of `at_least` a threshold."""
 
     positive: OneOrMore[str] = ()
@@ -54,7 +65,7 @@ class Label(_Column):
         return bool(self.positive and not self.negative) or cell.lower().removesuffix(".0") in words
 
 
-class Time(_Column):
+class Time(_Role):
     """The column that orders rows for a split by time."""
 
     format: str | None = None
@@ -89,8 +100,16 @@ class Schema(Settings):
         return [(name, one) for name, one in self._declared() if isinstance(one, kind)]
 
     @property
+    def inputs(self) -> list[Column]:
+        """How each feature's column is read, in the order of their declarations."""
+        return [
+            dataclasses.replace(feature.column(name), missing=self.missing)
+            for name, feature in self._declared()
+        ]
+
+    @property
     def input_columns(self) -> list[str]:
-        """The columns that a model needs for a prediction."""
+        """The names of the columns that a model needs for a prediction."""
         weights = [one.weights for _, one in self.of_kind(TokenList) if one.weights]
         return list(dict.fromkeys([name for name, _ in self._declared()] + weights))
 
@@ -99,11 +118,6 @@ class Schema(Settings):
         """The columns that a labelled file must have."""
         roles = [self.label.column, self.weight, self.group, self.time and self.time.column]
         return list(dict.fromkeys([name for name in roles if name] + self.input_columns))
-
-    @property
-    def missing_numbers(self) -> list[float]:
-        """The missing markers that are numbers, which match however the number is written."""
-        return [float(one) for one in self.missing if re.fullmatch(r"[+-]?\d+\.?\d*", one)]
 
     @property
     def time_format(self) -> str | None:
@@ -124,7 +138,7 @@ class Schema(Settings):
         """Whether the two differ at most in how files are written."""
         return bool(_meaning(other.to_dict()) == _meaning(self.to_dict()))
 
-    def _declared(self) -> list[tuple[str, Feature]]:
+    def _declared(self) -> list[tuple[str, Categorical | TokenList | Numeric | Timestamp]]:
         plain = [one for one in self.features if not isinstance(one, Cross)]
         return [(name, one) for one in plain for name in one.columns]
 

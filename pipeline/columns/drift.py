@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from schemas.features import Timestamp
 from schemas.format.layout import Layout
 from schemas.format.manifest import Rates
 
@@ -18,7 +17,7 @@ Tallies = dict[str, list[int]]
 def tally(
     cells: dict[str, NDArray[Any]], layout: Layout, first_added: int | None = None
 ) -> Tallies:
-    """Counts from rows as `batch.row_inputs` lays them out."""
+    """Counts from rows as `graph_inputs.row_inputs` lays them out."""
     ids = cells["token_ids"]
     rows, tallies = len(ids), {}
     starts = np.repeat(
@@ -33,7 +32,8 @@ def tally(
         oov = int(reserved[slots].sum()) - blank if present else 0
         new = int(added[slots].sum())
         tallies[field.column] = [rows, int(missing[field.slot]), present, oov, new]
-    names = [name for name, _ in [*layout.raw_numbers, *layout.schema.of_kind(Timestamp)]]
+    others = layout.row_inputs["numbers"].columns + layout.row_inputs["seconds"].columns
+    names = [column.name for column in others for _ in range(column.width)]
     absent = [*_count(np.isnan(cells["numbers"])), *_count(np.isnan(cells["seconds"]))]
     for name, count in zip(names, absent, strict=True):
         seen, blank, *_ = tallies.get(name, [0, 0])

@@ -1,5 +1,7 @@
 """Lays typed rows out as the inputs of the transform graph."""
 
+import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,8 +10,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.columns.arrays import text_buffers, whole
-from schemas.features import Numeric, Timestamp, TokenList
-from schemas.format.layout import Field, Layout
+from schemas.columns import Column
+from schemas.format.layout import Layout
 
 TILE_ROWS = 2048
 
@@ -31,53 +33,42 @@ def floats(column: Any) -> NDArray[Any]:
     return np.asarray(column).reshape(-1, 1)
 
 
-def raw_numbers(columns: Any, layout: Layout) -> Iterator[NDArray[np.float32]]:
+def raw_numbers(typed: Any, layout: Layout) -> Iterator[NDArray[np.float32]]:
     """Each of the layout's raw numbers, for all rows."""
-    for name, _ in layout.schema.of_kind(Numeric):
-        yield from floats(columns[f"number/{name}"]).T
+    for column in layout.row_inputs["numbers"].columns:
+        yield from floats(typed[column.key]).T
 
 
-def row_inputs(columns: Any, rows: int, layout: Layout, lookup: Callable[[Any], Any]) -> Arrays:
-    """The inputs of `Transform.encode`, from a typed table or a dict of columns.
+def row_inputs(typed: Any, rows: int, layout: Layout, lookup: Callable[[Any], Any]) -> Arrays:
+    """The inputs of `Transform.encode`, from a typed table or a dict of its columns.
 
     `lookup` is `Transform.lookup_joined`, and gets each column's distinct tokens once.
     """
-    schema, fields = layout.schema, layout.token_fields
-    encoded = [token_column(columns[f"token/{field.name}"]) for field in fields]
-    sizes = [len(text) for text, _ in encoded]
-    text = pa.concat_arrays([pa.array([], pa.string()), *(text for text, _ in encoded)])
+    encoded = {c.name: token_column(typed[c.key]) for c in layout.row_inputs["token_ids"].columns}
+    sizes = [len(text) for text, _ in encoded.values()]
+    text = pa.concat_arrays([pa.array([], pa.string()), *(text for text, _ in encoded.values())])
     sources = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
     offsets, data = text_buffers(text)
     found = lookup({"text": data.tobytes(), "offsets": offsets, "token_columns": sources})
-    starts = np.cumsum([0, *sizes])
+    found = {name: np.asarray(values) for name, values in found.items()}
+    starts = dict(zip(encoded, itertools.accumulate(sizes, initial=0), strict=False))
 
-    def gathered(name: str, chosen: list[Field]) -> list[NDArray[Any]]:
-        values = np.asarray(found[name])
-        return [values[starts[f.source] :].take(encoded[f.source][1]) for f in chosen]
+    def cells(name: str, column: Column) -> NDArray[Any]:
+        if name in found:
+            return found[name][starts[column.name] :].take(encoded[column.name][1])
+        if name != "item_weights":
+            return floats(typed[column.key])
+        if column.weights:
+            return floats(typed[column.weights_key])
+        return np.broadcast_to(np.float32(1), (rows, column.items))
 
-    weights = [
-        floats(columns[f"items/{name}"])
-        if listed.weights
-        else np.broadcast_to(np.float32(1), (rows, listed.max_length))
-        for name, listed in schema.of_kind(TokenList)
-    ]
-    numbers = [floats(columns[f"number/{name}"]) for name, _ in schema.of_kind(Numeric)]
-    seconds = [floats(columns[f"seconds/{name}"]) for name, _ in schema.of_kind(Timestamp)]
-    return {
-        "token_ids": _side_by_side(gathered("token_ids", fields), rows, np.int32),
-        "token_hashes": _side_by_side(
-            gathered("token_hashes", layout.crossed_tokens), rows, np.int32
-        ),
-        "item_weights": _side_by_side(weights, rows, np.float32),
-        "numbers": _side_by_side(numbers, rows, np.float32),
-        "seconds": _side_by_side(seconds, rows, np.float64),
-    }
+    return layout.assemble(cells, functools.partial(_side_by_side, rows))
 
 
-def _side_by_side(blocks: list[NDArray[Any]], rows: int, dtype: type) -> NDArray[Any]:
+def _side_by_side(rows: int, parts: list[NDArray[Any]], dtype: str) -> NDArray[Any]:
     """Joins [rows, n] arrays, a tile at a time so that the strided writes stay in cache."""
-    joined: NDArray[Any] = np.empty((rows, sum(block.shape[1] for block in blocks)), dtype)
-    for start in range(0, rows if blocks else 0, TILE_ROWS):
+    joined: NDArray[Any] = np.empty((rows, sum(part.shape[1] for part in parts)), dtype)
+    for start in range(0, rows if parts else 0, TILE_ROWS):
         tile = slice(start, start + TILE_ROWS)
-        np.concatenate([block[tile] for block in blocks], axis=1, out=joined[tile])
+        np.concatenate([part[tile] for part in parts], axis=1, out=joined[tile])
     return joined

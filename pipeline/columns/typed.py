@@ -1,6 +1,6 @@
 """Turns a table of raw columns into typed ones, and finds the cells that are wrong.
 
-The result has a column per use: `token/C`, `number/C`, `seconds/C` and `items/C` (a list's
+The result has a column per use: `token/C`, `number/C`, `seconds/C` and `weights/C` (a list's
 weights) for features, and `label`, `weight`, `group`, `time` and `key` for the roles.
 """
 
@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from pipeline.columns import numerals, times, tokens
 from pipeline.columns.arrays import as_mask, whole
+from schemas.columns import Column
 from schemas.errors import UserError
-from schemas.features import Categorical, Numeric, Timestamp, TokenList
 from schemas.schema import NO, YES, Schema
 
 NOT_A_NUMBER = "is not a finite number within the range of float32"
@@ -58,9 +58,10 @@ class Purpose:
         schema = self.schema
         types = dict.fromkeys(self.wanted, pa.string())
         roles = {schema.key, schema.group, self.group_by, schema.time and schema.time.column}
-        for name, numeric in schema.of_kind(Numeric):
-            if not numeric.length and name not in roles and decimal != ",":
-                types[name] = pa.float32()
+        for column in schema.inputs:
+            plain = column.holds == "number" and not column.items and column.name not in roles
+            if plain and decimal != ",":
+                types[column.name] = pa.float32()
         return types
 
 
@@ -78,14 +79,8 @@ class Cells:
                 self._add_training_roles(purpose.by_time)
             else:
                 self._add_scoring_roles(purpose.group_by)
-            for name, numeric in schema.of_kind(Numeric):
-                self.columns[f"number/{name}"] = self._numeric(name, numeric)
-            for name, _ in schema.of_kind(Categorical):
-                self.columns[f"token/{name}"] = tokens.tokens(self._get(name), schema.missing)
-            for name, listed in schema.of_kind(TokenList):
-                self._add_list(name, listed)
-            for name, stamp in schema.of_kind(Timestamp):
-                self.columns[f"seconds/{name}"] = self._seconds(name, stamp.format)
+            for column in schema.inputs:
+                self.columns[column.key] = self._feature(column)
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError) as error:
             kind = raw[self._current].type
             raise UserError(f"the column {self._current!r} cannot hold {kind}: {error}") from None
@@ -155,38 +150,48 @@ class Cells:
         with np.errstate(over="ignore"):
             values = numerals.numbers(column, self._schema.missing, self._decimal)
             floats = values.astype(np.float32, copy=False)
-        for marker in self._schema.missing_numbers:
+        for marker in Column("", "number", self._schema.missing).missing_numbers:
             floats = np.where(floats == np.float32(marker), np.float32("nan"), floats)
         return floats
 
-    def _numeric(self, name: str, numeric: Numeric) -> Any:
-        if not numeric.length:
+    def _feature(self, column: Column) -> Any:
+        if column.holds == "number":
+            return self._numeric(column.name, column)
+        if column.holds == "seconds":
+            return self._seconds(column.name, column.format)
+        if column.items:
+            return self._list(column.name, column)
+        return tokens.tokens(self._get(column.name), column.missing)
+
+    def _numeric(self, name: str, numeric: Column) -> Any:
+        if not numeric.items:
             values = self._floats(self._get(name))
             self._check(np.isinf(values), name, NOT_A_NUMBER)
             return values
         items, lengths = tokens.split(self._get(name), numeric.separator)
-        values, fits = self._floats(items), lengths == numeric.length
+        values, fits = self._floats(items), lengths == numeric.items
         absent = (lengths == 0) | ((lengths == 1) & _any_per_row(np.isnan(values), lengths))
-        self._check(~fits & ~absent, name, f"is not a vector of {numeric.length} numbers")
+        self._check(~fits & ~absent, name, f"is not a vector of {numeric.items} numbers")
         self._check(_any_per_row(np.isinf(values), lengths), name, NOT_A_NUMBER)
-        vectors = np.full((len(lengths), numeric.length), np.nan, np.float32)
-        vectors[fits] = values[np.repeat(fits, lengths)].reshape(-1, numeric.length)
-        return pa.FixedSizeListArray.from_arrays(vectors.ravel(), numeric.length)
+        vectors = np.full((len(lengths), numeric.items), np.nan, np.float32)
+        vectors[fits] = values[np.repeat(fits, lengths)].reshape(-1, numeric.items)
+        return pa.FixedSizeListArray.from_arrays(vectors.ravel(), numeric.items)
 
-    def _add_list(self, name: str, listed: TokenList) -> None:
+    def _list(self, name: str, listed: Column) -> Any:
         items, lengths = tokens.split(self._get(name), listed.separator)
         encoded = tokens.tokens(items, self._schema.missing)
-        self.columns[f"token/{name}"], source = tokens.padded(encoded, lengths, listed.max_length)
+        padded, source = tokens.padded(encoded, lengths, listed.items)
         if not listed.weights:
-            return
+            return padded
         given, counts = tokens.split(self._get(listed.weights), listed.separator)
         values, fits = self._floats(given), counts == lengths
         weights = np.full(len(items) + 1, np.nan, np.float32)
         weights[:-1][np.repeat(fits, lengths)] = values[np.repeat(fits, counts)]
         slots = np.where(source < 0, np.float32(1), weights[source])
-        wrong = np.asarray(~np.isfinite(slots).reshape(-1, listed.max_length).all(axis=1))
+        wrong = np.asarray(~np.isfinite(slots).reshape(-1, listed.items).all(axis=1))
         self._check(wrong, listed.weights, f"is not one number for each item of {name}")
-        self.columns[f"items/{name}"] = pa.FixedSizeListArray.from_arrays(slots, listed.max_length)
+        self.columns[listed.weights_key] = pa.FixedSizeListArray.from_arrays(slots, listed.items)
+        return padded
 
     def _seconds(self, name: str, spelling: str | None, clock: bool = True) -> times.Seconds:
         values = times.seconds(self._get(name), self._schema.missing, spelling, clock)

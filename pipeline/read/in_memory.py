@@ -11,7 +11,6 @@ import pyarrow as pa
 from pipeline.columns import tokens
 from pipeline.read import headers
 from schemas.errors import UserError
-from schemas.features import Numeric, TokenList
 from schemas.schema import Schema
 
 _NOT_FOR_ARROW = pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError
@@ -22,9 +21,12 @@ class Given:
 
     def __init__(self, schema: Schema) -> None:
         self._names = schema.input_columns
-        self._separators = {n: one.separator for n, one in schema.of_kind(Numeric) if one.length}
-        for name, listed in schema.of_kind(TokenList):
-            self._separators |= dict.fromkeys([name, listed.weights or name], listed.separator)
+        self._separators = {
+            name: column.separator
+            for column in schema.inputs
+            if column.items
+            for name in (column.name, column.weights or column.name)
+        }
 
     def columns(self, rows: Any, one_row: bool = False) -> dict[str, Any]:
         """The schema's columns among `rows`. `one_row` settles a dict that holds only lists."""

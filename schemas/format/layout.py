@@ -8,8 +8,10 @@ the ranges, so the token on line `i` of the vocabulary file has the id `reserved
 import dataclasses
 import re
 from collections import Counter
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from typing import Literal, NamedTuple, TypeVar
 
+from schemas.columns import Column
 from schemas.errors import UserError, unknown
 from schemas.features import (
     Bucketing,
@@ -23,6 +25,8 @@ from schemas.features import (
 )
 from schemas.schema import Schema
 from schemas.settings import DataSettings
+
+T = TypeVar("T")
 
 MAX_TABLE_ROWS = 2**31 - 1
 TIME_PARTS = {"hour": 24, "weekday": 7}
@@ -84,6 +88,17 @@ class Tensor(NamedTuple):
     width: int
 
 
+class RowInput(NamedTuple):
+    """One input of the transform graph: these columns, side by side."""
+
+    dtype: str
+    columns: list[Column]
+
+    @property
+    def width(self) -> int:
+        return sum(column.width for column in self.columns)
+
+
 class Layout:
     """The fields, numbers and id ranges that a schema gives rise to."""
 
@@ -110,6 +125,29 @@ class Layout:
             if isinstance(cross, Cross):
                 self._add_cross(cross)
         self._check()
+
+        inputs = {column.name: column for column in schema.inputs}
+        tokens = [inputs[field.name] for field in self.token_fields]
+        self.row_inputs = {
+            "token_ids": RowInput("int32", tokens),
+            "token_hashes": RowInput("int32", [inputs[f.name] for f in self.crossed_tokens]),
+            "item_weights": RowInput("float32", [column for column in tokens if column.items]),
+            "numbers": RowInput("float32", [c for c in inputs.values() if c.holds == "number"]),
+            "seconds": RowInput("float64", [c for c in inputs.values() if c.holds == "seconds"]),
+        }
+
+    def assemble(
+        self, cells: Callable[[str, Column], T], join: Callable[[list[T], str], T]
+    ) -> dict[str, T]:
+        """Rows as the transform graph takes them, whether NumPy or TensorFlow holds them.
+
+        `cells` gives one column's part of an input as [rows, width], and `join` puts such parts
+        side by side, as the given dtype.
+        """
+        return {
+            name: join([cells(name, column) for column in columns], dtype)
+            for name, (dtype, columns) in self.row_inputs.items()
+        }
 
     @property
     def slots(self) -> int:

@@ -10,7 +10,6 @@ from typing import Any
 import tensorflow as tf
 
 from schemas.errors import UserError
-from schemas.features import Timestamp
 from schemas.files import storage
 from schemas.format.layout import Layout
 from schemas.format.manifest import TRANSFORM
@@ -43,13 +42,8 @@ Tensors = dict[str, tf.Tensor]
 
 def row_specs(layout: Layout) -> dict[str, tf.TensorSpec]:
     """The inputs of `encode`."""
-    list_slots = sum(field.width for field in layout.of_kind("list"))
     return {
-        "token_ids": tf.TensorSpec([None, layout.token_slots], tf.int32),
-        "token_hashes": tf.TensorSpec([None, len(layout.crossed_tokens)], tf.int32),
-        "item_weights": tf.TensorSpec([None, list_slots], tf.float32),
-        "numbers": tf.TensorSpec([None, len(layout.raw_numbers)], tf.float32),
-        "seconds": tf.TensorSpec([None, len(layout.schema.of_kind(Timestamp))], tf.float64),
+        name: tf.TensorSpec([None, one.width], one.dtype) for name, one in layout.row_inputs.items()
     }
 
 

@@ -336,7 +336,7 @@ def test_lists_read_alike_from_text_and_from_parquet(tmp_path):
     expected = {
         "label": [1] * 3,
         "token/a": [["7", "8"], ["", ""], ["9", ""]],
-        "items/a": [[1, 2], [1, 1], [0.5, 1]],
+        "weights/a": [[1, 2], [1, 1], [0.5, 1]],
     }
     text = save(tmp_path, "y,a,w\n1,7|8|9,1|2|3\n1,,\n1,|9,4|0.5\n")
     assert read(text, schema) == (expected, [])

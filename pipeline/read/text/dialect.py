@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from pipeline.read.headers import UnrelatedError, loosely, match_columns, require_columns
 from schemas.errors import UserError
-from schemas.features import MAX_COLUMNS, Numeric
+from schemas.features import MAX_COLUMNS
 from schemas.schema import Schema
 
 SEPARATORS = "\t,;| "
@@ -155,7 +155,7 @@ def _is_title(cells: list[str], width: int) -> bool:
 def _find_decimal(
     rows: list[list[str]], positions: dict[str, int], separator: str, name: str, schema: Schema
 ) -> str | None:
-    places = [positions[column] for column, one in schema.of_kind(Numeric) if not one.length]
+    places = [positions[c.name] for c in schema.inputs if c.holds == "number" and not c.items]
     cells = {row[at].strip() for row in rows for at in places if at < len(row)}
     marked = {cell for cell in cells if "," in cell or "." in cell}
     doubtful = {cell for cell in marked if re.match(THOUSANDS_OR_DECIMAL, cell)}

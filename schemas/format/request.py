@@ -1,0 +1,119 @@
+"""A request to the export: raw columns as tensors, which are read as the pipeline reads cells."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from schemas.columns import Column
+from schemas.format.layout import Layout, input_name
+from schemas.format.tidying import BOOLEANS, SPACES, WHOLE_FLOAT
+from schemas.format.transform import Tensors, Transform
+
+DTYPES = {"token": tf.string, "number": tf.float32, "seconds": tf.float64}
+NO_TIME = np.iinfo(np.int64).min
+
+
+class Request:
+    """Turns a request's cells into the inputs of `Transform.encode`."""
+
+    def __init__(self, layout: Layout, transform: Transform) -> None:
+        self._layout, self._transform = layout, transform
+        self._columns = layout.schema.inputs
+        shapes: dict[str, tuple[list[int | None], tf.DType]] = {}
+        for column in self._columns:
+            items = None if column.holds == "token" else column.items
+            shapes[column.name] = [None, items] if column.items else [None], DTYPES[column.holds]
+            if column.weights:
+                shapes[column.weights] = [None, None], tf.float32
+        self.specs = {name: tf.TensorSpec(*one, input_name(name)) for name, one in shapes.items()}
+
+    def parse(self, examples: tf.Tensor) -> Tensors:
+        """Cells from tf.train.Examples, in which a missing value is an absent feature."""
+        features: dict[str, Any] = {}
+        for name, spec in self.specs.items():
+            shape, dtype = spec.shape[1:], tf.int64 if spec.dtype == tf.float64 else spec.dtype
+            blank = {tf.string: "", tf.float32: np.nan, tf.int64: NO_TIME}[dtype]
+            if shape.is_fully_defined():
+                default = tf.constant(blank, dtype, shape)
+                features[name] = tf.io.FixedLenFeature(shape, dtype, default)
+            else:
+                features[name] = tf.io.FixedLenSequenceFeature([], dtype, True, blank)
+        parsed = tf.io.parse_example(examples, features)
+        for name, cells in parsed.items():
+            if cells.dtype == tf.int64:
+                seconds = tf.cast(cells, tf.float64)
+                parsed[name] = tf.where(tf.equal(cells, NO_TIME), np.float64("nan"), seconds)
+        return parsed
+
+    def rows(self, cells: Tensors) -> Tensors:
+        rows = tf.shape(next(iter(cells.values())))[0]
+        tokens, weights = self._tokens(cells)
+        found = self._look_up(tokens, rows) | {"item_weights": weights}
+
+        def part(name: str, column: Column) -> tf.Tensor:
+            if name in found:
+                return found[name][column.name]
+            return tf.reshape(_values(cells[column.name], column), [rows, column.width])
+
+        def join(parts: list[tf.Tensor], dtype: str) -> tf.Tensor:
+            return tf.concat(parts, axis=1) if parts else tf.zeros([rows, 0], dtype)
+
+        return self._layout.assemble(part, join)
+
+    def _tokens(self, cells: Tensors) -> tuple[Tensors, Tensors]:
+        """Each token column as [rows, width], and the weights of the lists among them."""
+        tokens, weights = {}, {}
+        alike: dict[Column, list[str]] = {}  # Tidied together, since each op has a fixed cost.
+        for column in self._columns:
+            if column.holds == "token" and column.items:
+                tokens[column.name], weights[column.name] = _list(cells, column)
+            elif column.holds == "token":
+                alike.setdefault(dataclasses.replace(column, name=""), []).append(column.name)
+        for rule, names in alike.items():
+            tidied = _tidy(tf.stack([cells[name] for name in names], axis=1), rule)
+            tokens |= zip(names, tf.split(tidied, len(names), axis=1), strict=True)
+        return tokens, weights
+
+    def _look_up(self, tokens: Tensors, rows: tf.Tensor) -> dict[str, Tensors]:
+        """The ids and the hashes of each token column, from one call of the graph."""
+        if not (fields := self._layout.token_fields):
+            return {}
+        names, widths = [field.name for field in fields], [field.width for field in fields]
+        sources = np.repeat(np.arange(len(fields), dtype=np.int32), widths)
+        flat = tf.reshape(tf.concat([tokens[name] for name in names], axis=1), [-1])
+        found = self._transform.lookup({"tokens": flat, "token_columns": tf.tile(sources, [rows])})
+        matrices = {
+            kind: tf.reshape(values, [rows, len(sources)]) for kind, values in found.items()
+        }
+        return {
+            kind: dict(zip(names, tf.split(matrix, widths, axis=1), strict=True))
+            for kind, matrix in matrices.items()
+        }
+
+
+def _values(cells: tf.Tensor, column: Column) -> tf.Tensor:
+    for marker in column.missing_numbers if column.holds == "number" else ():
+        cells = tf.where(tf.equal(cells, marker), np.nan, cells)
+    return cells
+
+
+def _list(cells: Tensors, column: Column) -> tuple[tf.Tensor, tf.Tensor]:
+    """A list's first items that are not missing, and their weights, both [rows, items]."""
+    items = _tidy(cells[column.name], column)
+    present, shape = tf.not_equal(items, ""), [None, column.items]
+    weights = cells[column.weights] if column.weights else tf.ones_like(items, tf.float32)
+    return (
+        tf.ragged.boolean_mask(items, present).to_tensor("", shape=shape),
+        tf.ragged.boolean_mask(weights, present).to_tensor(1.0, shape=shape),
+    )
+
+
+def _tidy(tokens: tf.Tensor, column: Column) -> tf.Tensor:
+    """The rule of `schemas.format.tidying`, so that a request may hold a cell as the log did."""
+    tokens = tf.strings.regex_replace(tokens, f"^[{SPACES}]+|[{SPACES}]+$", "")
+    tokens = tf.strings.regex_replace(tokens, WHOLE_FLOAT, r"\1")
+    for spelled, token in (BOOLEANS | dict.fromkeys(column.missing, "")).items():
+        tokens = tf.where(tf.equal(tokens, spelled), token, tokens)
+    return tokens
