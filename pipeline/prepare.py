@@ -23,8 +23,9 @@ from schemas.errors import UserError
 from schemas.files import storage
 from schemas.files.output import Output
 from schemas.format.document import FORMAT_VERSION, fingerprint
+from schemas.format.id_map import ORIGINS
 from schemas.format.layout import Layout
-from schemas.format.manifest import METADATA, ORIGINS, SPLITS, TRANSFORM, Manifest, Totals
+from schemas.format.manifest import METADATA, SPLITS, TRANSFORM, Manifest, Totals
 from schemas.schema import Schema
 from schemas.settings import DataSettings
 from schemas.terminal.progress import log
@@ -140,17 +141,20 @@ class _Preparation:
 
         main = [chunk for chunk in chunks if chunk.split is None]
         counting = Counting(layout, splitter, main, scratch)
+        id_map = None
         if not self.earlier:
             fit.analyse(counting, engine, self.draft)
         elif self.earlier.extend:
-            fit.extend(counting, engine, self.earlier.folder, self.draft)
+            id_map = fit.extend(counting, engine, self.earlier.folder, self.draft)
         else:
             fit.reuse(self.earlier.folder, self.draft)
         storage.remove_folder(scratch.path("counts"))
         table_rows, sizes = fit.table_size(self.draft, layout)
         before = self.earlier.manifest if self.earlier else None
-        first_added = before.table_rows if before and before.table_rows < table_rows else None
-        encoding = encode.Encoding(layout, splitter, scratch, self.draft, first_added)
+        grown = bool(id_map and id_map.added)
+        encoding = encode.Encoding(
+            layout, splitter, scratch, self.draft, id_map.old_rows if id_map else None
+        )
         written = encoding.run(engine, chunks)
 
         parts = {name: [one[name] for one in written if name in one] for name in SPLITS}
@@ -168,7 +172,7 @@ class _Preparation:
             "vocabulary_sizes": sizes,
             "rates": {name: drift.combine(p["tallies"] for p in parts[name]) for name in SPLITS},
             "data_id": job,
-            "transform_id": before.transform_id if before and not first_added else job,
+            "transform_id": before.transform_id if before and not grown else job,
             "ancestors": (*before.ancestors, before.transform_id) if before else (),
             "inputs": inputs,
             "settings": settings,

@@ -2,18 +2,18 @@
 
 import contextlib
 import dataclasses
-import io
 from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from schemas.errors import UserError
 from schemas.files import storage
 from schemas.format import records
-from schemas.format.manifest import ORIGINS, Manifest, Shard
+from schemas.format.id_map import IdMap
+from schemas.format.manifest import Manifest, Shard
+from schemas.format.run import Run
 
 Batch = dict[str, tf.Tensor]
 
@@ -73,18 +73,9 @@ class Data:
                     ) from None
             raise
 
-    def origins(self, trained_on: Manifest, run: str) -> NDArray[np.int64]:
-        """For each row that this folder's table has beyond a run's, the OOV row that it was."""
-        manifest = self.manifest
-        if trained_on.transform_id not in (manifest.transform_id, *manifest.ancestors):
-            raise UserError(
-                f"{self.folder} has other vocabularies than the run {run}; prepare its log again, "
-                "with --reuse or --extend of the folder that this run trained on"
-            )
-        if not (added := manifest.table_rows - trained_on.table_rows):
-            return np.zeros(0, np.int64)
-        origins: NDArray[np.int64] = np.load(io.BytesIO(storage.read(f"{self.folder}/{ORIGINS}")))
-        return origins[-added:]
+    def ids_since(self, run: str) -> IdMap:
+        """How this folder's ids relate to those that a finished run was trained with."""
+        return IdMap.between(Run.load(run).data(run), self.manifest, self.folder, run)
 
     def training(
         self, batch_size: int, batches: int, seed: int, start: int = 0, worker: Worker = ALONE

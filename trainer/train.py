@@ -170,13 +170,13 @@ def _train(
     earlier: str | None,
     progress: bool,
 ) -> None:
-    origins = data.origins(Run.load(earlier).data(earlier), earlier) if earlier else None
+    id_map = data.ids_since(earlier) if earlier else None
     learner, state = build(data, config, team, factory), State()
     if resume is not None:
         log.info("Resuming from step %s", f"{resume:,}")
         state = State(**checkpoints.restore(folder.checkpoint(resume), learner))
     elif earlier:
-        before = checkpoints.restore(f"{earlier}/{Run.load(earlier).checkpoint}", learner, origins)
+        before = checkpoints.restore(f"{earlier}/{Run.load(earlier).checkpoint}", learner, id_map)
         state.earlier_steps = before["earlier_steps"] + before["step"]
     loop = Loop(learner, data, config, team, folder)
     loop.run(state, progress)

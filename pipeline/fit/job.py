@@ -1,6 +1,5 @@
 """The fit job: gives the training rows' counts to tf.Transform, and saves the fitted graph."""
 
-import io
 import tempfile
 from typing import Any
 
@@ -22,8 +21,9 @@ from pipeline.runners.scratch import Scratch
 from pipeline.runners.tasks import Spread, after
 from schemas.errors import UserError
 from schemas.files import storage
+from schemas.format.id_map import ORIGINS, IdMap
 from schemas.format.layout import MAX_TABLE_ROWS, Layout
-from schemas.format.manifest import METADATA, ORIGINS, TRANSFORM, Manifest
+from schemas.format.manifest import METADATA, TRANSFORM, Manifest
 from schemas.format.records import feature_spec
 from schemas.format.transform import (
     STATISTICS,
@@ -83,7 +83,7 @@ def reuse(earlier: str, draft: str) -> None:
         storage.copy(f"{earlier}/{ORIGINS}", f"{draft}/{ORIGINS}")
 
 
-def extend(counting: Counting, engine: Engine, earlier: str, draft: str) -> None:
+def extend(counting: Counting, engine: Engine, earlier: str, draft: str) -> IdMap:
     """Copies an earlier transform, and appends the frequent tokens that it does not know.
 
     The graph reads its vocabulary from the file, so nothing else about it changes.
@@ -107,11 +107,9 @@ def extend(counting: Counting, engine: Engine, earlier: str, draft: str) -> None
     added = vocabulary.rank(pa.concat_tables(candidates), room)
     known = storage.read(f"{earlier}/{VOCABULARY_FILE}")
     storage.write(f"{draft}/{VOCABULARY_FILE}", known + vocabulary.as_lines(added["key"]))
-    origins = [np.asarray(added["origin"])]
-    if storage.is_file(f"{earlier}/{ORIGINS}"):
-        origins.insert(0, np.load(io.BytesIO(storage.read(f"{earlier}/{ORIGINS}"))))
-    with storage.writing(f"{draft}/{ORIGINS}") as path, open(path, "wb") as file:
-        np.save(file, np.concatenate(origins))
+    id_map = IdMap(manifest.table_rows, np.asarray(added["origin"]))
+    id_map.save(earlier, draft)
+    return id_map
 
 
 def table_size(folder: str, layout: Layout) -> tuple[int, dict[str, int]]:

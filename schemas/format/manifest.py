@@ -16,7 +16,6 @@ from schemas.validation import Settings
 
 SPLITS = ("train", "valid", "test")
 TRANSFORM, METADATA = "transform_fn", "transformed_metadata"  # tf.Transform's own layout.
-ORIGINS = "origins.npy"  # The OOV id that each token appended by --extend had before.
 
 
 class Shard(Settings):

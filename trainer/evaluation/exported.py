@@ -3,7 +3,6 @@
 import os
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from schemas.errors import UserError, unknown
@@ -26,15 +25,14 @@ def evaluate(
         filled = ", ".join(name for name in SPLITS if prepared.manifest.rows[name])
         raise UserError(f"{prepared.folder} has no {split} rows; --split can be {filled}")
     finished = Run.load(folder)
-    trained_on = finished.data(folder)
-    origins = prepared.origins(trained_on, folder)
+    id_map = prepared.ids_since(folder)
     prepared.check(split)
     model = load_saved_model(f"{folder}/{finished.export}")
-    known = tf.constant(np.concatenate([np.arange(trained_on.table_rows), origins]))
+    known = tf.constant(id_map.to_old)
 
     def logits(batch: Batch) -> tf.Tensor:
         """Tokens that --extend has added since the run are out of its vocabulary."""
-        older = {"ids": tf.gather(known, batch["ids"])} if len(origins) else {}
+        older = {"ids": tf.gather(known, batch["ids"])} if id_map.added else {}
         return model.encoded_logits(batch | older)
 
     scores = predict(logits, prepared, split)

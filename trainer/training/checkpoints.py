@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from schemas.errors import UserError
 from schemas.files import storage
+from schemas.format.id_map import IdMap
 from trainer.training.step import Learner
 
 KEPT = 5
@@ -49,9 +49,7 @@ def _opened(path: str) -> Iterator[Any]:
         raise UserError(f"the checkpoint {path} is missing or damaged: {error}") from None
 
 
-def restore(
-    path: str, learner: Learner, origins: NDArray[np.int64] | None = None
-) -> dict[str, Any]:
+def restore(path: str, learner: Learner, id_map: IdMap | None = None) -> dict[str, Any]:
     """Loads every variable, and returns the loop's state.
 
     Rows that the tables have gained start as copies of their `origins`, with a fresh optimizer.
@@ -61,8 +59,8 @@ def restore(
     with _opened(path) as archive:
         if set(archive.files) != {STATE, *variables}:
             raise _mismatch(path)
-        for table in learner.network.tables if origins is not None and len(origins) else ():
-            rows = archive[table][origins]
+        for table in learner.network.tables if id_map and id_map.added else ():
+            rows = archive[table][id_map.origins if id_map else ()]
             keys = [key for key in variables if key.partition("/")[0] == table]
             slots = learner.updaters[table].fresh_slots(tf.constant(rows))
             grown |= dict(zip(keys, [rows, *slots], strict=True))
