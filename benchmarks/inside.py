@@ -23,7 +23,7 @@ from trainer.config import Config
 from trainer.data import Data
 from trainer.models import MODELS
 from trainer.train import build
-from trainer.training.step import Tally
+from trainer.training.step import RunningLoss
 from trainer.training.team import Team
 
 LARGE_LOG = {"rows": 36_000_000, "clicks": 9_000_000}  # Whose defaults the steps are timed at.
@@ -55,10 +55,12 @@ def stepper(
     )
 
     def ten_steps() -> float:
-        tally = Tally(tf.constant(0.0), tf.constant(0, tf.int64))
+        running = RunningLoss(tf.constant(0.0), tf.constant(0, tf.int64))
         for update in itertools.islice(updates, 10):
-            tally = learner.step(batches, tf.constant(update, tf.int64), tf.constant(0.1), tally)
-        return float(tally.loss)
+            running = learner.step(
+                batches, tf.constant(update, tf.int64), tf.constant(0.1), running
+            )
+        return float(running.loss)
 
     return lambda: 10 * config.batch_size / seconds_each(ten_steps)
 

@@ -12,9 +12,9 @@ from schemas.settings import DataSettings
 from schemas.validation import OneOrMore, Settings
 from schemas.yaml_files import parse_yaml
 from trainer import defaults
-from trainer.models import MODELS
+from trainer.models import CUSTOM, MODELS
 
-CUSTOM, DEFAULT_MODEL = "custom", "deepfm"
+DEFAULT_MODEL = "deepfm"
 USUAL_RATES = {"adagrad": 0.03, "adam": 0.001, "ftrl": 0.03}
 
 

@@ -15,19 +15,15 @@ from trainer.layers.network import Batch, Network
 
 
 def export(network: Network, data: Data, path: str) -> None:
-    """Writes a SavedModel that needs nothing but TensorFlow.
-
-    It tracks plain copies of the variables. A tracked Keras object would fail in Serving's loader.
-    """
+    """Writes a SavedModel that needs nothing but TensorFlow."""
     layout = network.layout
     module = tf.Module()
     module.transform = transform = Transform(data.folder, layout)
-    with tf.device("CPU"):
-        weights = {n: tf.Variable(v.numpy(), trainable=False) for n, v in network.weights.items()}
-    module.weights = list(weights.values())
+    copies = network.export_copies()
+    module.weights = tf.nest.flatten(copies)
 
     def encoded_logits(batch: Batch) -> tf.Tensor:
-        return network.logits(batch, weights)
+        return network.logits(batch, copies)
 
     def row_logits(rows: Batch) -> tf.Tensor:
         encoded = transform.encode(rows)
@@ -36,7 +32,7 @@ def export(network: Network, data: Data, path: str) -> None:
         )
 
     def score(cells: Batch) -> Batch:
-        return {"probability": tf.sigmoid(module.row_logits(request.rows(cells)))}
+        return {"probability": network.head.probabilities(module.row_logits(request.rows(cells)))}
 
     def score_columns(*cells: tf.Tensor) -> Batch:
         return score(dict(zip(request.specs, cells, strict=True)))

@@ -1,7 +1,6 @@
 """From a prepared folder to a finished run: train, evaluate, export, report."""
 
 import contextlib
-import math
 import os
 import shlex
 from typing import Any
@@ -16,10 +15,12 @@ from schemas.format.manifest import SPLITS
 from schemas.format.run import Run
 from schemas.settings import DataSettings, read_config
 from schemas.terminal.progress import log
-from trainer.config import CUSTOM, Config, merge
+from trainer.config import Config, merge
 from trainer.data import Data
 from trainer.export import export
-from trainer.layers.network import ModelFactory, Network
+from trainer.heads.head import head_of
+from trainer.layers.network import Network
+from trainer.models import CUSTOM, Factory
 from trainer.report import model_size
 from trainer.report.page import render
 from trainer.training import checkpoints
@@ -40,7 +41,7 @@ def train(
     data: Path,
     output: Path,
     *,
-    model: str | ModelFactory | None = None,
+    model: str | Factory | None = None,
     config: Path | None = None,
     warm_start: Path | None = None,
     overwrite: bool = False,
@@ -147,23 +148,21 @@ def _open_folder(
     return run_folder or RunFolder(verdict["path"]), verdict["resume"]
 
 
-def build(data: Data, config: Config, team: Team, factory: ModelFactory | None = None) -> Learner:
+def build(data: Data, config: Config, team: Team, factory: Factory | None = None) -> Learner:
     """An untrained model with its optimizers, which starts at the base rate."""
-    manifest, totals = data.manifest, data.manifest.totals["train"]
-    offset = -math.log(manifest.settings.keep_negatives)
-    base_logit = math.log(totals.click_weight / (totals.weight - totals.click_weight)) - offset
+    manifest = data.manifest
     with team.strategy.scope():
-        network = Network(manifest.layout, manifest.table_rows, config, base_logit, factory)
+        network = Network(manifest.layout, manifest.table_rows, config, head_of(manifest), factory)
         if team.chief:
             log.info(model_size.describe(network, config))
         network.allocate()
-        return Learner(network, config, offset, totals.weight / manifest.rows["train"])
+        return Learner(network, config)
 
 
 def _train(
     data: Data,
     config: Config,
-    factory: ModelFactory | None,
+    factory: Factory | None,
     team: Team,
     folder: RunFolder,
     resume: int | None,

@@ -4,7 +4,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from trainer.evaluation.metrics import Scores
+from trainer.heads.metrics import Scores
 
 ROWS = st.lists(
     st.tuples(st.integers(-4, 4), st.booleans(), st.integers(1, 5), st.integers(1, 3)),

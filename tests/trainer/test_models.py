@@ -8,10 +8,12 @@ import pytest
 import tensorflow as tf
 
 from schemas.format.layout import Layout
+from schemas.format.manifest import Totals
 from schemas.settings import DataSettings
 from tests import logs
 from trainer.config import Config
 from trainer.data import Data
+from trainer.heads.head import Head
 from trainer.layers.dropout import Dropout
 from trainer.layers.network import Network
 from trainer.models import MODELS
@@ -27,6 +29,10 @@ features:
   - {numeric: [x, z], scale: log, buckets: [], fill: 0}
   - {cross: [a, b], hash_buckets: 5}
 """
+
+
+def even_head():
+    return Head(Totals(clicks=1, weight=2, click_weight=1), rows=2)
 
 
 def relu(x):
@@ -85,10 +91,13 @@ def test_a_model_computes_its_formula(name, numbers):
     random = np.random.default_rng(0)
     settings = {"model": name, "dimension": 3, "hidden": [5, 4], "numbers": numbers, "dropout": 0.5}
     network = Network(
-        Layout(logs.schema_of(SCHEMA), DataSettings()), 40, Config.resolve(settings, "")
+        Layout(logs.schema_of(SCHEMA), DataSettings()),
+        40,
+        Config.resolve(settings, ""),
+        even_head(),
     )
     network.allocate()
-    for variable in [*network.tables.values(), *network.trainable]:
+    for variable in [*(table.variable for table in network.tables.values()), *network.trainable]:
         variable.assign(random.normal(0, 0.5, variable.shape))
     ids, x = random.integers(0, 40, (7, 9)), random.normal(size=(7, 2)).astype(np.float32)
     weights = random.uniform(0.5, 2, (7, 3, 2)).astype(np.float32)
@@ -96,7 +105,7 @@ def test_a_model_computes_its_formula(name, numbers):
 
     def pooled(table, width):
         rows = (
-            network.tables[table].numpy()[ids]
+            network.tables[table].variable.numpy()[ids]
             if table in network.tables
             else np.zeros((7, 9, width))
         )
@@ -112,7 +121,7 @@ def test_a_model_computes_its_formula(name, numbers):
     if numbers == "embedded":
         v = np.hstack([v, x[:, :, None] * features.number_vectors.numpy()])
     stacked = np.hstack([v.reshape(7, -1), x[:, : 2 * (numbers == "plain")]])
-    expected = FORMULAS[name](network.dense.model, v, stacked, linear) + network.dense.bias.numpy()
+    expected = FORMULAS[name](network.dense.model, v, stacked, linear) + network.head.bias.numpy()
     batch = {"ids": tf.constant(ids), "numbers": x, "item_weights": weights.reshape(7, 6)}
     batch = {name: tf.convert_to_tensor(values) for name, values in batch.items()}
     assert network.logits(batch).numpy() == pytest.approx(expected, abs=1e-4)
@@ -158,7 +167,7 @@ def test_deep_and_wide_take_chosen_features(shop):
         {"model": "wide_deep", "deep": ["item", "price"], "wide": "item x device"}, ""
     )
     manifest = Data.open(str(shop.data)).manifest
-    sides = Network(manifest.layout, manifest.table_rows, config).sides
+    sides = Network(manifest.layout, manifest.table_rows, config, even_head()).sides
     assert [f.name for f in sides["embeddings"].fields] == [
         "item",
         "price:quantile_bucket",
@@ -177,3 +186,21 @@ def test_dropout_drops_its_share_afresh_each_time_and_keeps_the_mean(rate):
     assert (first == 0).mean() == pytest.approx(rate, abs=0.005)
     assert ((first == 0) & (second == 0)).mean() == pytest.approx(rate**2, abs=0.005)
     assert (layer(ones).numpy() == 1).all()
+
+
+def test_a_model_sees_each_field_by_name_before_pooling():
+    class Probe(keras.Layer):
+        def call(self, features):
+            second_item = features.fields["mean"][:, 1, 0] * features.item_weights["mean"][:, 1]
+            return features.fields["b"][:, 0, 0] + second_item
+
+    layout, config = Layout(logs.schema_of(SCHEMA), DataSettings()), Config.resolve({}, "")
+    network = Network(layout, 40, config, even_head(), lambda _: Probe())
+    network.allocate()
+    network.tables["embeddings"].variable.assign(np.arange(40.0)[:, None].repeat(16, axis=1))
+    batch = {
+        "ids": tf.constant([[10, 11, 12, 13, 14, 15, 16, 17, 18]], tf.int64),
+        "numbers": tf.zeros([1, 2]),
+        "item_weights": tf.constant([[1, 1, 1, 2.0, 1, 1]]),
+    }
+    assert network.logits(batch).numpy().tolist() == [11 + 15 * 2]

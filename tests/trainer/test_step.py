@@ -8,7 +8,7 @@ from tests import logs
 from trainer.data import Data
 from trainer.models import MODELS
 from trainer.train import build, configure
-from trainer.training.step import Tally
+from trainer.training.step import RunningLoss
 from trainer.training.team import Team
 
 
@@ -21,7 +21,7 @@ def step_once(data, **settings):
         iter(batches),
         tf.constant(1, tf.int64),
         tf.constant(1.0),
-        Tally(tf.constant(0.0), tf.constant(0, tf.int64)),
+        RunningLoss(tf.constant(0.0), tf.constant(0, tf.int64)),
     )
     learner.step(*arguments)
     return learner, before, next(batches.as_numpy_iterator()), arguments
@@ -48,7 +48,9 @@ def test_a_repeated_id_gets_one_update_from_its_summed_weighted_gradient(shop):
     errors = (base_rate - batch["label"][:, 0]) * batch["weight"][:, 0] / weights.mean()
     gradient = np.bincount(batch["ids"][:, slot], errors, data.manifest.table_rows)
     expected = -0.5 * gradient / np.sqrt(1 + gradient**2)
-    assert learner.network.tables["wide"].numpy()[:, 0] == pytest.approx(expected, abs=1e-5)
+    assert learner.network.tables["wide"].variable.numpy()[:, 0] == pytest.approx(
+        expected, abs=1e-5
+    )
 
 
 def test_the_dense_part_compiles_once_under_xla_and_learns_the_same(shop):

@@ -1,14 +1,13 @@
 """From a batch's table rows and numbers to what every model takes."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
-from schemas.errors import UserError, unknown
-from schemas.format.layout import Field, Layout, Number
+from schemas.format.layout import Field, Layout
 from trainer.config import Config
+from trainer.layers.sides import Side, columns
 
 
 class Features(NamedTuple):
@@ -17,57 +16,14 @@ class Features(NamedTuple):
     embeddings: tf.Tensor  # [batch, fields, dim]
     numbers: tf.Tensor  # [batch, numbers]
     linear: tf.Tensor  # [batch]: the sum of the first-order terms, the wide part.
+    fields: dict[str, tf.Tensor]  # Each embedded field by name, not pooled: [batch, items, dim].
+    item_weights: dict[str, tf.Tensor]  # Of the lists among them: [batch, items]; 0 is padding.
 
     def stacked(self) -> tf.Tensor:
         """The embeddings and numbers side by side: [batch, fields * dim + numbers]."""
         _, fields, dim = self.embeddings.shape
         flat = tf.reshape(self.embeddings, [tf.shape(self.embeddings)[0], fields * dim])
         return tf.concat([flat, self.numbers], axis=1) if self.numbers.shape[1] else flat
-
-
-class Side(NamedTuple):
-    """The fields, and the columns of `numbers`, that feed the embeddings or the wide part."""
-
-    fields: tuple[Field, ...]
-    numbers: tuple[int, ...]
-
-    @property
-    def slots(self) -> list[int]:
-        return [field.slot + item for field in self.fields for item in range(field.width)]
-
-
-def choose_sides(layout: Layout, config: Config, uses: Sequence[str]) -> dict[str, Side]:
-    """What feeds each table. Crosses are for the wide part, unless `deep` names them."""
-    everything: list[Field | Number] = [*layout.fields, *layout.numbers]
-    known = [name for one in everything for name in (one.name, one.column)]
-    for key, names in ("deep", config.deep), ("wide", config.wide):
-        for name in set(names or ()) - set(known):
-            raise UserError(f"{key}: {unknown('feature', name, known)}")
-
-    def side(names: Sequence[str] | None, crosses: bool, numbers: bool) -> Side:
-        def named(one: Field | Number) -> bool:
-            if names is None:
-                return crosses or getattr(one, "kind", "") != "cross"
-            return one.name in names or one.column in names
-
-        chosen = tuple(at for at, number in enumerate(layout.numbers) if numbers and named(number))
-        return Side(tuple(filter(named, layout.fields)), chosen)
-
-    sides = {
-        "embeddings": side(config.deep, False, config.numbers in ("plain", "embedded")),
-        "wide": side(config.wide, True, config.numbers != "none"),
-    }
-    sides = {name: one if name in uses else Side((), ()) for name, one in sides.items()}
-    if not any(sides["embeddings" if "embeddings" in uses else "wide"]):
-        raise UserError(f"these settings leave {config.model} no feature to learn from")
-    return sides
-
-
-def columns(tensor: tf.Tensor, chosen: Sequence[int]) -> tf.Tensor:
-    """The chosen positions along axis 1."""
-    if list(chosen) == list(range(tensor.shape[1])):
-        return tensor
-    return tf.gather(tensor, tf.constant(chosen, tf.int64), axis=1)
 
 
 class FeatureLayer(keras.Layer):
@@ -97,7 +53,16 @@ class FeatureLayer(keras.Layer):
         if self.number_vectors is not None:
             embeddings = tf.concat([embeddings, numbers[:, :, None] * self.number_vectors], axis=1)
             numbers = numbers[:, :0]
-        return Features(embeddings, numbers, linear)
+        names, widths = ([getattr(f, key) for f in self._deep.fields] for key in ("name", "width"))
+        unpooled = tf.split(batch["embeddings"], widths, axis=1) if widths else []
+        weights = {f.name: self._weights(f, batch) for f in self._deep.fields if f.kind == "list"}
+        return Features(
+            embeddings, numbers, linear, dict(zip(names, unpooled, strict=True)), weights
+        )
+
+    def _weights(self, field: Field, batch: dict[str, Any]) -> tf.Tensor:
+        start = field.slot - self._first_list_slot
+        return batch["item_weights"][:, start : start + field.width]
 
     def _pool(self, rows: tf.Tensor, side: Side, batch: dict[str, Any]) -> tf.Tensor:
         """[batch, slots, dim] to [batch, fields, dim]. A layout keeps its lists together."""
@@ -109,8 +74,7 @@ class FeatureLayer(keras.Layer):
         head, *items, tail = tf.split(rows, sizes, axis=1)
         pooled = []
         for field, vectors in zip(lists, items, strict=True):
-            start = field.slot - self._first_list_slot
-            weights = batch["item_weights"][:, start : start + field.width, None]
+            weights = self._weights(field, batch)[:, :, None]
             pooled.append(_pool_list(vectors * weights, weights, field.form))
         return tf.concat([head, *pooled, tail], axis=1)
 

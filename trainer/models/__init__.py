@@ -1,9 +1,22 @@
 """The models. Each is a Keras layer, built from the config, that maps `Features` to logits.
 
-`uses` says which tables a model reads, so that no other is allocated. Names stand for the classes
-here, which lets a command check its flags without importing TensorFlow.
+A model's class may also have:
+- `uses`: the tables that it reads, so that no other is allocated;
+- `Settings`: a subclass of `Config` with keys of its own;
+- `defaults`: what it changes in the defaults that follow the data.
+
+Names stand for the classes here, which lets a command check its flags without TensorFlow.
 """
 
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+from schemas.errors import UserError
+
+Factory = Callable[[Any], Any]  # From a config to a Keras layer.
+
+CUSTOM = "custom"  # The name in the config of a model that is not in MODELS.
 MODELS = {
     "deepfm": "trainer.models.deepfm:DeepFM",
     "wide_deep": "trainer.models.wide_deep:WideDeep",
@@ -12,3 +25,9 @@ MODELS = {
     "fm": "trainer.models.fm:FM",
     "lr": "trainer.models.lr:LR",
 }
+
+
+def load(name: str) -> Factory:
+    if name == CUSTOM:
+        raise UserError("a custom model trains through trainer.train.train(model=...)")
+    return pkgutil.resolve_name(MODELS[name])

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from trainer.config import Config
-from trainer.evaluation.metrics import Scores
+from trainer.heads.metrics import Scores
 from trainer.layers.network import Network
 from trainer.training.loop import State
 

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from trainer.data import Batch, Data
-from trainer.evaluation.metrics import Scores
+from trainer.heads.head import TARGETS, head_of
 
 MOST_ROWS, FEWEST_ROWS = 8192, 256
 CELL_BUDGET = 16_000_000  # Every column costs a pass over every cell of the sample.
@@ -31,16 +31,17 @@ def importances(
     cells = len(places) * (layout.slots + len(layout.numbers))
     rows = min(MOST_ROWS, max(FEWEST_ROWS, CELL_BUDGET // cells))
     sample = next(data.evaluation(split, rows).as_numpy_iterator())
-    labels = sample.pop("label")[:, 0] > 0
-    weights = sample.pop("weight", np.ones((len(labels), 1), np.float32))[:, 0]
-    sample.pop("group", None)
-    order = np.random.default_rng(0).permutation(len(labels))
+    targets = {name: sample.pop(name) for name in TARGETS if name in sample}
+    head, order = (
+        head_of(data.manifest),
+        np.random.default_rng(0).permutation(len(targets["label"])),
+    )
 
     def logloss(shuffled: dict[str, list[int]]) -> float:
         batch = {name: values.copy() for name, values in sample.items()}
         for name, columns in shuffled.items():
             batch[name][:, columns] = batch[name][:, columns][order]
-        return Scores(logits(batch).numpy(), labels, weights).logloss()
+        return head.scores(logits(batch).numpy(), targets, split).logloss()
 
     base = logloss({})
-    return {column: logloss(shuffled) - base for column, shuffled in places.items()}, len(labels)
+    return {column: logloss(shuffled) - base for column, shuffled in places.items()}, len(order)

@@ -25,11 +25,9 @@ class Part(NamedTuple):
 
 
 def parts(network: Network, config: Config) -> list[Part]:
-    optimizers = {"embeddings": config.embedding_optimizer, "wide": config.wide_optimizer}
-    rows = network.table_rows
     tables = [
-        Part(f"{name} table", f"{rows:,} x {width}", rows * width, optimizers[name].name)
-        for name, width in network.table_widths.items()
+        Part(f"{t.name} table", f"{t.rows:,} x {t.width}", t.rows * t.width, t.optimizer.name)
+        for t in network.tables.values()
     ]
     shapes = [tuple(variable.shape) for variable in network.trainable]
     matrices = ", ".join(f"{shape[0]}x{shape[1]}" for shape in shapes if len(shape) == 2)

@@ -11,7 +11,7 @@ from schemas.format.manifest import SPLITS
 from schemas.format.run import Run
 from trainer.config import Config
 from trainer.data import Batch, Data
-from trainer.evaluation.metrics import Scores
+from trainer.heads.metrics import Scores
 from trainer.layers.network import Network
 from trainer.report import charts, metric_rows, model_size
 from trainer.report.importance import importances

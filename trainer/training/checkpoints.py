@@ -52,18 +52,16 @@ def _opened(path: str) -> Iterator[Any]:
 def restore(path: str, learner: Learner, id_map: IdMap | None = None) -> dict[str, Any]:
     """Loads every variable, and returns the loop's state.
 
-    Rows that the tables have gained start as copies of their `origins`, with a fresh optimizer.
+    `id_map` relates the checkpoint's ids to the learner's, if its tables have grown since.
     """
     variables = learner.variables
     grown: dict[str, Any] = {}
     with _opened(path) as archive:
         if set(archive.files) != {STATE, *variables}:
             raise _mismatch(path)
-        for table in learner.network.tables if id_map and id_map.added else ():
-            rows = archive[table][id_map.origins if id_map else ()]
-            keys = [key for key in variables if key.partition("/")[0] == table]
-            slots = learner.updaters[table].fresh_slots(tf.constant(rows))
-            grown |= dict(zip(keys, [rows, *slots], strict=True))
+        if id_map and id_map.added:
+            for table in learner.network.tables.values():
+                grown |= table.added_rows(archive, id_map)
         for key, variable in variables.items():
             values = np.concatenate([archive[key], grown[key]]) if key in grown else archive[key]
             if values.shape != tuple(variable.shape):

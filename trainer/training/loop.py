@@ -12,11 +12,11 @@ from schemas.errors import UserError
 from schemas.terminal.progress import progress_bar
 from trainer.config import Config
 from trainer.data import Data
-from trainer.evaluation.metrics import Scores
 from trainer.evaluation.predictions import predict
+from trainer.heads.metrics import Scores
 from trainer.training import checkpoints
 from trainer.training.run_folder import RunFolder
-from trainer.training.step import Learner, Tally
+from trainer.training.step import Learner, RunningLoss
 from trainer.training.team import Team
 
 WARM_UP = 0.02
@@ -96,24 +96,24 @@ class Loop:
         log_steps = min(MOST_STEPS_UNLOGGED, max(1, self._steps // LOG_POINTS))
         saving_steps = max(1, config.checkpoint_rows // self.batch_size)
         batches = iter(self._batches(state.step))
-        tally = zero = Tally(tf.constant(0.0), tf.constant(0, tf.int64))
+        running = zero = RunningLoss(tf.constant(0.0), tf.constant(0, tf.int64))
         logged = state.step
         while state.step < self._steps and state.stale_epochs < PLATEAU_PATIENCE:
             factor = rate_factor(config.schedule, state.step, self._steps, state.cuts)
             state.step += 1
             update = tf.constant(state.earlier_steps + state.step, tf.int64)
-            tally = self._learner.step(batches, update, tf.constant(factor, tf.float32), tally)
+            running = self._learner.step(batches, update, tf.constant(factor, tf.float32), running)
             epoch_ends = state.step % self.epoch_steps == 0
             saving = epoch_ends or state.step % saving_steps == 0
             if saving or state.step % log_steps == 0:
-                if diverged := int(tally.diverged):
+                if diverged := int(running.diverged):
                     raise _diverged(diverged - state.earlier_steps)
-                loss = float(tally.loss) / (state.step - logged)
+                loss = float(running.loss) / (state.step - logged)
                 state.losses.append((state.step, loss))
                 self._folder.log(state.step, {"train/logloss": loss, "train/rate_factor": factor})
                 bar.set_postfix_str(_status(loss, state), refresh=False)
                 bar.update((state.step - logged) * self.batch_size)
-                tally, logged = zero, state.step
+                running, logged = zero, state.step
             if epoch_ends:
                 self._validate(state)
                 bar.set_postfix_str(_status(loss, state), refresh=False)

@@ -34,6 +34,11 @@ class Updater:
         self.variable, self.settings = variable, settings
         self.slots = [tf.Variable(s, trainable=False) for s in self.fresh_slots(variable)]
 
+    def saved(self, key: str) -> dict[str, tf.Variable]:
+        """The variable and its state, by their keys in a checkpoint."""
+        slots = {f"{key}/{self.settings.name}_{at}": slot for at, slot in enumerate(self.slots)}
+        return {key: self.variable} | slots
+
     def fresh_slots(self, weights: tf.Tensor) -> list[tf.Tensor]:
         """The state for weights that have had no update yet."""
         raise NotImplementedError

@@ -7,13 +7,13 @@ import tensorflow as tf
 
 from trainer.config import Config
 from trainer.layers.network import Batch, Network
-from trainer.training.optimizers import UPDATERS, Progress, Updater
+from trainer.training.optimizers import UPDATERS, Progress
 
 DIVERGED_LOSS = 1e4
 SEEDS_PER_STEP = 64  # Room for a layer that draws from its generator several times in a step.
 
 
-class Tally(NamedTuple):
+class RunningLoss(NamedTuple):
     """The summed loss of the steps so far, and the first step that diverged, or 0."""
 
     loss: tf.Tensor
@@ -21,24 +21,12 @@ class Tally(NamedTuple):
 
 
 class Learner:
-    """A network with its optimizers. Create it in the strategy's scope.
+    """A network with its optimizers. Create it in the strategy's scope."""
 
-    `offset` is added to logits in the loss alone, so that a model trained on thinned negatives
-    predicts the true rate. Sample weights are divided by `mean_weight`.
-    """
-
-    def __init__(
-        self, network: Network, config: Config, offset: float = 0.0, mean_weight: float = 1.0
-    ) -> None:
-        self.network = network
-        self._offset, self._mean_weight = offset, mean_weight
-        self._strategy = tf.distribute.get_strategy()
-        parts = {"embeddings": config.embedding_optimizer, "wide": config.wide_optimizer}
-        self.updaters: dict[str, Updater] = {}
-        for name, variable in network.weights.items():
-            if not name.startswith("state/"):
-                settings = parts.get(name, config.dense_optimizer)
-                self.updaters[name] = UPDATERS[settings.name](variable, settings)
+    def __init__(self, network: Network, config: Config) -> None:
+        self.network, self._strategy = network, tf.distribute.get_strategy()
+        optimizer = config.dense_optimizer
+        self._updaters = [UPDATERS[optimizer.name](one, optimizer) for one in network.trainable]
         on_gpu = bool(tf.config.list_logical_devices("GPU"))
         xla = on_gpu if config.xla is None else config.xla
         self.dense_step = tf.function(self._dense_step, jit_compile=xla, autograph=False)
@@ -46,21 +34,19 @@ class Learner:
 
     @property
     def variables(self) -> dict[str, tf.Variable]:
-        """The weights and the optimizers' state: all that a checkpoint holds."""
-        slots = {
-            f"{name}/{updater.settings.name}_{at}": slot
-            for name, updater in self.updaters.items()
-            for at, slot in enumerate(updater.slots)
-        }
-        return self.network.weights | slots
+        """The weights and the optimizers' state, by their keys in a checkpoint."""
+        parts = [table.saved for table in self.network.tables.values()]
+        parts += [updater.saved(f"dense/{at}") for at, updater in enumerate(self._updaters)]
+        parts += [{f"state/{at}": variable} for at, variable in enumerate(self.network.state)]
+        return {key: variable for part in parts for key, variable in part.items()}
 
     def _step(
-        self, batches: Iterator[Any], update: tf.Tensor, factor: tf.Tensor, tally: Tally
-    ) -> Tally:
+        self, batches: Iterator[Any], update: tf.Tensor, factor: tf.Tensor, running: RunningLoss
+    ) -> RunningLoss:
         losses = self._strategy.run(self._replica_step, args=(next(batches), update, factor))
         loss = self._strategy.experimental_local_results(losses)[0]
-        first_failure = tf.equal(tally.diverged, 0) & ~(loss < DIVERGED_LOSS)
-        return Tally(tally.loss + loss, tf.where(first_failure, update, tally.diverged))
+        first_failure = tf.equal(running.diverged, 0) & ~(loss < DIVERGED_LOSS)
+        return RunningLoss(running.loss + loss, tf.where(first_failure, update, running.diverged))
 
     def _replica_step(self, batch: Batch, update: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
         network, replica = self.network, tf.distribute.get_replica_context()
@@ -71,9 +57,8 @@ class Learner:
         loss, row_gradients, gradients, state = self.dense_step(
             [tf.identity(variable) for variable in network.trainable],
             state,
-            network.gather(batch, network.tables),
-            batch["label"][:, 0],
-            batch["weight"][:, 0] / self._mean_weight if "weight" in batch else 1.0,
+            network.gather(batch),
+            {name: batch[name] for name in ("label", "weight") if name in batch},
         )
         statistics = [
             (v, new) for v, new in zip(network.state, state, strict=True) if v.dtype.is_floating
@@ -85,14 +70,10 @@ class Learner:
             tf.raw_ops.AssignVariableOp(resource=variable.handle, value=mean)
 
         progress = Progress(tf.cast(update, tf.float32), factor)
-        for at, gradient in enumerate(gradients):
-            self.updaters[f"dense/{at}"].apply(gradient, progress)
-        for name, ids in network.table_ids(batch).items():
-            flat = tf.reshape(row_gradients[name], [-1, network.widths[name]])
-            rows, summed = _sum_by_row(tf.reshape(ids, [-1]), flat)
-            if replicas > 1:  # Only the touched rows cross between replicas.
-                rows, summed = _sum_by_row(*replica.all_gather((rows, summed), axis=0))
-            self.updaters[name].apply(summed, progress, rows)
+        for updater, gradient in zip(self._updaters, gradients, strict=True):
+            updater.apply(gradient, progress)
+        for name, table in network.tables.items():
+            table.update(batch["ids"], row_gradients[name], progress)
         return means[0]
 
     def _dense_step(
@@ -100,8 +81,7 @@ class Learner:
         trainable: list[tf.Tensor],
         state: list[tf.Tensor],
         gathered: Batch,
-        labels: tf.Tensor,
-        weights: tf.Tensor | float,
+        targets: Batch,
     ) -> tuple[tf.Tensor, Batch, list[tf.Tensor], list[tf.Tensor]]:
         """The mean loss, the gradients of the summed loss, and the layers' new state."""
         rows = {name: gathered[name] for name in self.network.tables}
@@ -110,8 +90,7 @@ class Learner:
             logits, state, penalties = self.network.dense.stateless_call(
                 trainable, state, gathered, training=True, return_losses=True
             )
-            logits += self._offset
-            losses = weights * (tf.nn.softplus(logits) - labels * logits)
+            losses = self.network.head.row_losses(logits, targets)
             total = tf.reduce_sum(losses + sum(tf.cast(one, tf.float32) for one in penalties))
         gradients = tape.gradient(total, (rows, trainable), unconnected_gradients="zero")
         return (
@@ -128,8 +107,3 @@ def _seed(initial: tf.Variable, draw: tf.Tensor) -> tf.Tensor:
         if initial.shape == [2]
         else initial
     )
-
-
-def _sum_by_row(ids: tf.Tensor, gradients: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    rows, places = tf.unique(ids)
-    return rows, tf.math.unsorted_segment_sum(gradients, places, tf.size(rows))

@@ -1,0 +1,61 @@
+"""A table with a row of weights for each id, of which a step reads and updates only a few."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from schemas.format.id_map import IdMap
+from trainer.config import Optimizer
+from trainer.layers.sides import columns
+from trainer.training.optimizers import UPDATERS, Progress, read_rows
+
+
+class EmbeddingTable:
+    """[rows, width] weights, read at the given `slots` of a batch's ids, with their optimizer."""
+
+    def __init__(
+        self, name: str, shape: tuple[int, int], slots: list[int], optimizer: Optimizer
+    ) -> None:
+        self.name, self.slots, self.optimizer = name, slots, optimizer
+        self.rows, self.width = shape
+
+    def allocate(self, deviation: float, seed: int) -> None:
+        """Takes the memory, and draws the weights. Call it in the strategy's scope."""
+        values = tf.random.stateless_normal([self.rows, self.width], [seed, 0], stddev=deviation)
+        self.variable = tf.Variable(values, name=self.name)
+        self._updater = UPDATERS[self.optimizer.name](self.variable, self.optimizer)
+
+    def look_up(self, ids: tf.Tensor, copy: tf.Variable | None = None) -> tf.Tensor:
+        """A batch's ids to [batch, slots, width], from this table or from an export's copy."""
+        return read_rows(self.variable if copy is None else copy, columns(ids, self.slots))
+
+    def update(self, ids: tf.Tensor, gradients: tf.Tensor, progress: Progress) -> None:
+        """Applies the gradients of what `look_up` gave, summed over repeats and over replicas."""
+        flat_ids = tf.reshape(columns(ids, self.slots), [-1])
+        rows, summed = _sum_by_row(flat_ids, tf.reshape(gradients, [-1, self.width]))
+        replica = tf.distribute.get_replica_context()
+        if replica.num_replicas_in_sync > 1:  # Only the touched rows cross between replicas.
+            rows, summed = _sum_by_row(*replica.all_gather((rows, summed), axis=0))
+        self._updater.apply(summed, progress, rows)
+
+    @property
+    def saved(self) -> dict[str, tf.Variable]:
+        """The weights and the optimizer's state, by their keys in a checkpoint."""
+        return self._updater.saved(self.name)
+
+    def added_rows(self, checkpoint: Mapping[str, Any], id_map: IdMap) -> dict[str, NDArray[Any]]:
+        """What a smaller table's checkpoint lacks: copies of the new ids' origins, fresh state."""
+        rows = checkpoint[self.name][id_map.origins]
+        state = map(np.asarray, self._updater.fresh_slots(tf.constant(rows)))
+        return dict(zip(self.saved, [rows, *state], strict=True))
+
+    def export_copy(self) -> tf.Variable:
+        return tf.Variable(self.variable.numpy(), trainable=False)
+
+
+def _sum_by_row(ids: tf.Tensor, gradients: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    rows, places = tf.unique(ids)
+    return rows, tf.math.unsorted_segment_sum(gradients, places, tf.size(rows))
