@@ -22,7 +22,7 @@ from pipeline.predictor import Predictor
 from trainer.config import Config
 from trainer.data import Data
 from trainer.models import MODELS
-from trainer.train import build
+from trainer.training.setup import build
 from trainer.training.step import RunningLoss
 from trainer.training.team import Team
 

@@ -18,9 +18,9 @@ from pipeline.prepare import prepare
 from pipeline.read import rows
 from pipeline.read.blocks import Reader
 from schemas.schema import Schema
-from trainer.train import build, configure
 from trainer.training.loop import Loop, State
 from trainer.training.run_folder import RunFolder
+from trainer.training.setup import build, configure
 from trainer.training.team import Team
 
 ROOT = Path(__file__).parent.parent

@@ -1,7 +1,8 @@
 """Every setting of a training run."""
 
+import functools
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -11,7 +12,7 @@ from schemas.features import Names
 from schemas.settings import DataSettings
 from schemas.validation import OneOrMore, Settings
 from schemas.yaml_files import parse_yaml
-from trainer import defaults
+from trainer import defaults, models
 from trainer.models import CUSTOM, MODELS
 
 DEFAULT_MODEL = "deepfm"
@@ -35,12 +36,16 @@ class Optimizer(Settings):
 
 
 class Config(Settings):
-    """docs/models.md describes each key. Those without a default here follow the data."""
+    """The settings of every model. docs/models.md describes each key.
 
-    model: str = DEFAULT_MODEL
+    Those without a default here follow the data, and those with a description are flags too.
+    """
+
+    other_models_keys: ClassVar[frozenset[str]] = frozenset()
+
+    model: str = Field(DEFAULT_MODEL, description=", ".join(MODELS))
     dimension: PositiveInt = 16
     hidden: OneOrMore[PositiveInt] = (256, 128)
-    cross_layers: PositiveInt = 2
     dropout: OneOrMore[Annotated[float, Field(ge=0, lt=1)]]
     batch_norm: bool = False
     numbers: Literal["plain", "embedded", "linear", "none"] = "plain"
@@ -52,22 +57,48 @@ class Config(Settings):
     wide_optimizer: Optimizer
     dense_optimizer: Optimizer
     schedule: Literal["decay", "plateau", "constant"] = "decay"
-    epochs: NonNegativeInt
-    batch_size: PositiveInt
-    seed: int = Field(0, ge=0, lt=2**31)
+    epochs: NonNegativeInt = Field(
+        description="passes over the training rows (default: by their number)"
+    )
+    batch_size: PositiveInt = Field(
+        description="rows per step, over all devices (default: by their number)"
+    )
+    seed: int = Field(0, ge=0, lt=2**31, description="seeds the weights, the shuffle and dropout")
 
-    strategy: Literal["auto", "mirrored", "multi_worker"] = "auto"
+    strategy: Literal["auto", "mirrored", "multi_worker"] = Field(
+        "auto", description="auto, mirrored or multi_worker"
+    )
     xla: bool | None = None
     mixed_precision: bool = False
     checkpoint_rows: PositiveInt = 4_000_000
 
     data: dict[str, Any] | None = None
 
-    @classmethod
-    def resolve(cls, given: dict[str, Any], source: str, rows: int = 4, clicks: int = 1) -> Self:
-        """The given settings, over the defaults for this many training rows and clicks."""
-        model = str(given.get("model", DEFAULT_MODEL))
-        return cls.parse(merge(defaults.for_data(model, rows, clicks), given), source)
+    @staticmethod
+    def resolve(
+        given: dict[str, Any],
+        source: str,
+        rows: int = 4,
+        clicks: int = 1,
+        factory: models.Factory | None = None,
+    ) -> "Config":
+        """The given settings, over the model's defaults for this many training rows and clicks."""
+        name = given.get("model", DEFAULT_MODEL)
+        model = factory or (models.load(name) if name in list(MODELS) else None)
+        usual = defaults.for_data(rows, clicks, getattr(model, "defaults", {}))
+        return _with_own_keys(getattr(model, "Settings", Config)).parse(merge(usual, given), source)
+
+    @staticmethod
+    def check(given: dict[str, Any], source: str) -> None:
+        """Finds mistakes early. Only a model's own keys take the time to load TensorFlow."""
+        if given.keys() <= Config.model_fields.keys():
+            Config.parse(merge(defaults.for_data(4, 1, {}), given), source)
+        else:
+            Config.resolve(given, source)
+
+    def to_dict(self) -> dict[str, Any]:
+        unused = self.other_models_keys - self.model_fields_set
+        return {key: value for key, value in super().to_dict().items() if key not in unused}
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
@@ -85,6 +116,20 @@ class Config(Settings):
         """The width and dropout rate of each hidden layer."""
         rates = self.dropout * len(self.hidden) if len(self.dropout) == 1 else self.dropout
         return list(zip(self.hidden, rates, strict=True))
+
+
+@functools.cache
+def _with_own_keys(own: type[Config]) -> type[Config]:
+    """A model's settings. It takes the other models' keys too, so one config can serve several."""
+    others = {
+        key: (field.annotation, field)
+        for name in MODELS
+        for key, field in getattr(models.load(name), "Settings", Config).model_fields.items()
+        if key not in own.model_fields
+    }
+    config: type[Config] = pydantic.create_model("Config", __base__=own, **others)  # type: ignore[call-overload]
+    config.other_models_keys = frozenset(others)
+    return config
 
 
 def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

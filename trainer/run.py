@@ -37,9 +37,9 @@ def main() -> None:
         {"model": Run.load(storage.absolute(flags.warm_start)).model} if flags.warm_start else {}
     )
     given = merge(inherited | read_config(flags.config), settings)
-    config = Config.resolve(given, flags.config or "flags")
+    Config.check(given, flags.config or "flags")
     Manifest.load(storage.absolute(flags.data))
-    output = flags.output or f"out/{config.model}"
+    output = flags.output or f"out/{given.get('model', DEFAULT_MODEL)}"
 
     from trainer.train import train
 

@@ -9,8 +9,8 @@ from schemas.settings import read_config
 from tests import logs
 from trainer.config import Config
 from trainer.data import Data
-from trainer.train import build
 from trainer.training import checkpoints
+from trainer.training.setup import build
 from trainer.training.team import Team
 
 LOADER = """
@@ -34,7 +34,7 @@ print(json.dumps([eager(slice(None)), in_session, [eager(slice(i, i + 1))[0] for
 def trainers_scores(shop):
     """The checkpoint's scores of the last 800 rows, from the TFRecords."""
     data = Data.open(str(shop.data))
-    learner = build(data, Config.parse(read_config(str(shop.run / "config.yaml")), ""), Team())
+    learner = build(data, Config.resolve(read_config(str(shop.run / "config.yaml")), ""), Team())
     checkpoints.restore(
         str(shop.run / json.loads((shop.run / "metrics.json").read_text())["checkpoint"]), learner
     )

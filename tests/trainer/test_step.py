@@ -7,7 +7,7 @@ from tensorflow.python.framework import kernels
 from tests import logs
 from trainer.data import Data
 from trainer.models import MODELS
-from trainer.train import build, configure
+from trainer.training.setup import build, configure
 from trainer.training.step import RunningLoss
 from trainer.training.team import Team
 

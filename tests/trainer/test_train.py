@@ -3,6 +3,7 @@ import shutil
 
 import keras
 import numpy as np
+import pydantic
 import pytest
 import tensorflow as tf
 from sklearn.metrics import roc_auc_score
@@ -233,3 +234,18 @@ def test_data_that_is_replaced_during_training_is_not_exported(shop, tmp_path):
 
 def test_a_runs_config_serves_the_pipeline_too(shop):
     assert data_section(str(shop.run / "config.yaml")) == {}
+
+
+def test_a_models_own_settings_are_checked_and_saved_with_it_alone():
+    class Gated(keras.Layer):
+        class Settings(Config):
+            gates: pydantic.PositiveInt = 2
+
+    assert Config.resolve({"gates": "3"}, "", factory=Gated).to_dict()["gates"] == 3
+    with pytest.raises(UserError, match="gates: Input should be greater than 0"):
+        Config.resolve({"gates": 0}, "", factory=Gated)
+    with pytest.raises(UserError, match="unknown key 'gates'"):
+        Config.resolve({"gates": 3}, "")
+    assert Config.resolve({"model": "dcn_v2"}, "").to_dict()["cross_layers"] == 2
+    assert "cross_layers" not in Config.resolve({"model": "fm"}, "").to_dict()
+    assert Config.resolve({"model": "fm", "cross_layers": 3}, "").model == "fm"

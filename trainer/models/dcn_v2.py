@@ -2,6 +2,7 @@
 
 import keras
 import tensorflow as tf
+from pydantic import PositiveInt
 
 from trainer.config import Config
 from trainer.layers.features import Features
@@ -23,7 +24,10 @@ class DCNv2(keras.Layer):
 
     uses = ("embeddings",)
 
-    def __init__(self, config: Config) -> None:
+    class Settings(Config):
+        cross_layers: PositiveInt = 2
+
+    def __init__(self, config: Settings) -> None:
         super().__init__()
         self.crosses = [CrossLayer() for _ in range(config.cross_layers)]
         self.mlp = MLP(config)

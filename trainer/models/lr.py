@@ -1,5 +1,7 @@
 """Logistic regression."""
 
+from typing import ClassVar
+
 import keras
 import tensorflow as tf
 
@@ -11,6 +13,7 @@ class LR(keras.Layer):
     """logit = sum_i w_i x_i, a weight for every id and number."""
 
     uses = ("wide",)
+    defaults: ClassVar = {"wide_optimizer": {"rate": 0.06}}
 
     def __init__(self, config: Config) -> None:
         super().__init__()

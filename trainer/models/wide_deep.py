@@ -1,5 +1,7 @@
 """Wide & Deep (Cheng et al., 2016)."""
 
+from typing import ClassVar
+
 import keras
 import tensorflow as tf
 
@@ -13,6 +15,8 @@ class WideDeep(keras.Layer):
 
     Both parts train jointly, each with its own optimizer; the wide one defaults to FTRL with L1.
     """
+
+    defaults: ClassVar = {"wide_optimizer": {"name": "ftrl", "l1": 0.1}}
 
     def __init__(self, config: Config) -> None:
         super().__init__()

@@ -52,8 +52,8 @@ class Loop:
     def __init__(
         self, learner: Learner, data: Data, config: Config, team: Team, folder: RunFolder
     ) -> None:
-        self._learner, self._data, self._config = learner, data, config
-        self._team, self._folder, self.batch_size = team, folder, config.batch_size
+        self.learner, self.data, self.config = learner, data, config
+        self._team, self.folder, self.batch_size = team, folder, config.batch_size
         self.epoch_steps = -(-data.manifest.rows["train"] // self.batch_size)
         self._steps = self.epoch_steps * config.epochs
         network = learner.network
@@ -66,9 +66,9 @@ class Loop:
         """The current weights' scores on a split, if it has rows."""
         if split == "valid" and self._best_scores:
             return self._best_scores
-        if not self._data.manifest.rows[split]:
+        if not self.data.manifest.rows[split]:
             return None
-        scores = predict(self.logits, self._data, split, self._team)
+        scores = predict(self.logits, self.data, split, self._team)
         if not np.isfinite(scores.logits).all():
             raise _diverged(self._steps)
         return scores
@@ -84,15 +84,15 @@ class Loop:
             state.best_step = state.step
         elif state.best_step != state.step:
             self._team.announce("the chief has saved the best checkpoint")
-            checkpoints.restore(self._folder.checkpoint(state.best_step), self._learner)
+            checkpoints.restore(self.folder.checkpoint(state.best_step), self.learner)
 
     def train(self, state: State, bar: Any = None) -> None:
         """Takes the remaining steps."""
-        with self._data.naming_damage():
+        with self.data.naming_damage():
             self._train(state, progress_bar("", None, False) if bar is None else bar)
 
     def _train(self, state: State, bar: Any) -> None:
-        config, started = self._config, time.perf_counter() - state.seconds
+        config, started = self.config, time.perf_counter() - state.seconds
         log_steps = min(MOST_STEPS_UNLOGGED, max(1, self._steps // LOG_POINTS))
         saving_steps = max(1, config.checkpoint_rows // self.batch_size)
         batches = iter(self._batches(state.step))
@@ -102,7 +102,7 @@ class Loop:
             factor = rate_factor(config.schedule, state.step, self._steps, state.cuts)
             state.step += 1
             update = tf.constant(state.earlier_steps + state.step, tf.int64)
-            running = self._learner.step(batches, update, tf.constant(factor, tf.float32), running)
+            running = self.learner.step(batches, update, tf.constant(factor, tf.float32), running)
             epoch_ends = state.step % self.epoch_steps == 0
             saving = epoch_ends or state.step % saving_steps == 0
             if saving or state.step % log_steps == 0:
@@ -110,7 +110,7 @@ class Loop:
                     raise _diverged(diverged - state.earlier_steps)
                 loss = float(running.loss) / (state.step - logged)
                 state.losses.append((state.step, loss))
-                self._folder.log(state.step, {"train/logloss": loss, "train/rate_factor": factor})
+                self.folder.log(state.step, {"train/logloss": loss, "train/rate_factor": factor})
                 bar.set_postfix_str(_status(loss, state), refresh=False)
                 bar.update((state.step - logged) * self.batch_size)
                 running, logged = zero, state.step
@@ -126,9 +126,9 @@ class Loop:
         strategy, worker = self._team.strategy, self._team.worker
         replicas = strategy.num_replicas_in_sync
         local = replicas // worker.count
-        arguments = self.batch_size // replicas, self.epoch_steps * local, self._config.seed
+        arguments = self.batch_size // replicas, self.epoch_steps * local, self.config.seed
         return strategy.distribute_datasets_from_function(
-            lambda _: self._data.training(*arguments, start=step * local, worker=worker)
+            lambda _: self.data.training(*arguments, start=step * local, worker=worker)
         )
 
     def _validate(self, state: State) -> None:
@@ -141,7 +141,7 @@ class Loop:
             "auc": scores.auc() if scores.has_both_classes else None,
         }
         state.validations.append({"step": state.step, **metrics})
-        self._folder.log(state.step, {f"valid/{k}": v for k, v in metrics.items() if v is not None})
+        self.folder.log(state.step, {f"valid/{k}": v for k, v in metrics.items() if v is not None})
         if scores.logloss() < state.best_logloss:
             state.best_step, state.best_logloss, state.stale_epochs = (
                 state.step,
@@ -149,12 +149,12 @@ class Loop:
                 0,
             )
             best = scores
-        elif self._config.schedule == "plateau":
+        elif self.config.schedule == "plateau":
             state.cuts, state.stale_epochs = state.cuts + 1, state.stale_epochs + 1
         self._best_scores = best
 
     def _checkpoint(self, state: State) -> None:
-        self._folder.save_checkpoint(self._learner.variables, dataclasses.asdict(state))
+        self.folder.save_checkpoint(self.learner.variables, dataclasses.asdict(state))
 
 
 def _status(loss: float, state: State) -> str:

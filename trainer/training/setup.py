@@ -1,0 +1,100 @@
+"""From what the user asks for to a run's config, and to an untrained model."""
+
+import shlex
+from typing import Any
+
+from schemas.errors import UserError
+from schemas.format.document import fingerprint
+from schemas.format.run import Run
+from schemas.settings import DataSettings, read_config
+from schemas.terminal.progress import log
+from trainer.config import Config, merge
+from trainer.data import Data
+from trainer.heads.head import head_of
+from trainer.layers.network import Network
+from trainer.models import Factory
+from trainer.report import model_size
+from trainer.training.run_folder import CONFIG
+from trainer.training.step import Learner
+from trainer.training.team import Team
+
+# A run resumes whatever these are, since they do not say what is learned.
+MACHINE_SETTINGS = {"strategy", "xla", "checkpoint_rows"}
+# A warm start keeps the earlier run's settings, except for those that follow its data or machine.
+NOT_INHERITED = {"epochs", "batch_size", "data", *MACHINE_SETTINGS}
+
+
+def choose(
+    name: str | None,
+    settings: dict[str, Any],
+    earlier: str | None,
+    data: Data,
+    factory: Factory | None,
+) -> Config:
+    """The config: `settings`, over the named file's, over an `earlier` run's, over the defaults."""
+    inherited = {}
+    if earlier:
+        Run.load(earlier)
+        inherited = read_config(f"{earlier}/{CONFIG}")
+    inherited = {key: value for key, value in inherited.items() if key not in NOT_INHERITED}
+    given = merge(merge(inherited, read_config(name)), settings)
+    config = configure(given, data, name or "settings", factory)
+    wanted, manifest = DataSettings.parse(config.data or {}, "data"), data.manifest
+    actual = manifest.settings.to_dict()
+    for key in config.data or ():
+        same = wanted.to_dict()[key] == actual[key]
+        if key == "schema":  # It may be another name for the same schema.
+            with_numbers = wanted.model_copy(update={"numbers": manifest.settings.numbers})
+            same = same or with_numbers.load_schema() == manifest.log_schema
+        if not same:
+            command = ["python", "-m", "pipeline.run", "--config", name or "CONFIG", "--input"]
+            command += [*manifest.inputs, "--output", f"{data.folder}_{config.model}"]
+            log_kind = f"a {wanted.schema_name} log" if key == "schema" else "it"
+            raise UserError(
+                f"{data.folder} was prepared with another `{key}` than this configuration's. "
+                f"Prepare {log_kind} with:\n  {shlex.join(command)}"
+            )
+    return config
+
+
+def configure(
+    given: dict[str, Any], data: Data, source: str = "settings", factory: Factory | None = None
+) -> Config:
+    """The given settings, over the defaults for this data."""
+    totals = data.manifest.totals["train"]
+    if not 0 < totals.click_weight < totals.weight:
+        kind = "clicks" if not totals.click_weight else "rows without a click"
+        raise UserError(f"the training rows of {data.folder} have no {kind}; check the label")
+    return Config.resolve(given, source, data.manifest.rows["train"], totals.clicks, factory)
+
+
+def job_name(config: Config, data: Data, earlier: str | None, factory: Factory | None) -> str:
+    """What tells this run's unfinished work from any other's."""
+    # Format version 1 has cross_layers in the name of every model's run.
+    learning = config.model_dump(include={"cross_layers"}) | config.to_dict()
+    return fingerprint(
+        {key: value for key, value in learning.items() if key not in MACHINE_SETTINGS},
+        data.manifest.data_id,
+        earlier and Run.load(earlier).to_dict(),
+        getattr(factory, "__qualname__", None),
+    )
+
+
+def for_team(config: Config, data: Data, team: Team) -> Config:
+    """The config with its batch size rounded up, to divide among the devices."""
+    rows, replicas = data.manifest.rows["train"], team.strategy.num_replicas_in_sync
+    if rows < 2 * team.worker.count:
+        raise UserError(f"{rows} training rows are too few for {team.worker.count} worker(s)")
+    size = config.batch_size + -config.batch_size % replicas
+    return config.model_copy(update={"batch_size": size})
+
+
+def build(data: Data, config: Config, team: Team, factory: Factory | None = None) -> Learner:
+    """An untrained model with its optimizers, which starts at the base rate."""
+    manifest = data.manifest
+    with team.strategy.scope():
+        network = Network(manifest.layout, manifest.table_rows, config, head_of(manifest), factory)
+        if team.chief:
+            log.info(model_size.describe(network, config))
+        network.allocate()
+        return Learner(network, config)
