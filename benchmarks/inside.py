@@ -26,7 +26,7 @@ from trainer.training.setup import build
 from trainer.training.step import RunningLoss
 from trainer.training.team import Team
 
-LARGE_LOG = {"rows": 36_000_000, "clicks": 9_000_000}  # Whose defaults the steps are timed at.
+ROWS, CLICKS = 36_000_000, 9_000_000  # Of the log whose defaults the steps are timed at.
 
 
 def seconds_each(call: Callable[[], Any], budget: float = 2.0) -> float:
@@ -43,7 +43,7 @@ def stepper(
     data: Data, team: Team, table_rows: int | None = None, **settings: Any
 ) -> Callable[[], float]:
     """What measures rows per second. `table_rows` scatters the ids over a table of that size."""
-    config, size = Config.resolve(settings, "settings", **LARGE_LOG), data.manifest.table_rows
+    config, size = Config.resolve(settings, "settings", ROWS, CLICKS), data.manifest.table_rows
     manifest = data.manifest.model_copy(update={"table_rows": table_rows or size})
     learner = build(Data(data.folder, manifest), config, team)
     rows = data.training(config.batch_size // team.strategy.num_replicas_in_sync, 10**6, 0)

@@ -17,34 +17,21 @@ INPUT_HELP = {
     "valid_input": "ready-made validation rows",
     "test_input": "ready-made test rows",
 }
-SETTING_HELP = {
-    "schema": "criteo, movielens, avazu, adult, or a YAML file",
-    "split": "time, random or none; the schema sets the default",
-    "seed": "seeds the random split, the thinning and the shuffle",
-    "min_count": "how often a token must occur in training to get an id (default: by the rows)",
-    "max_vocabulary": "the most tokens that one vocabulary keeps",
-    "oov_buckets": "ids per vocabulary for the tokens that it lacks",
-    "max_rows": "read only the first N labelled rows",
-    "max_bad_rows": "set up to N malformed rows aside, instead of stopping",
-    "keep_negatives": "the share of training negatives to keep",
-    "records": "packed, or example for one tf.train.Example per row",
-}
 
 
-def main() -> None:
-    parser = command.Parser("pipeline.run", __doc__)
-    add, defaults = parser.add_argument, DataSettings().to_dict()
-    for name, text in INPUT_HELP.items():
-        add(f"--{name}", nargs="+", action="extend", default=[], help=text)
+def main(name: str = "python -m pipeline.run") -> None:
+    parser = command.Parser(name, __doc__)
+    add = parser.add_argument
+    for flag, text in INPUT_HELP.items():
+        add(f"--{flag}", nargs="+", action="extend", default=[], help=text)
     add("--output", default="out/data", help="the prepared folder (default: %(default)s)")
     add("--config", help="a named configuration or a YAML file, whose `data` section applies")
-    for name, text in SETTING_HELP.items():
-        add(f"--{name}", help=text + (f" (default: {defaults[name]})" if defaults[name] else ""))
+    keys = parser.add_settings(DataSettings)
     add("--reuse", metavar="PREPARED", help="encode with this folder's transform, unchanged")
     add("--extend", metavar="PREPARED", help="the same, with newly frequent tokens appended")
     add("--overwrite", action="store_true", help="replace a finished folder")
     ours, beam_flags = flags.parse(parser)
-    given = {name: value for name in SETTING_HELP if (value := getattr(ours, name)) is not None}
+    given = command.given(ours, keys)
     DataSettings.parse(given, "flags")
     configured = data_section(ours.config)
     DataSettings.parse(configured, f"{ours.config}: data")

@@ -4,8 +4,8 @@ from schemas.files import storage
 from schemas.terminal import command
 
 
-def main() -> None:
-    parser = command.Parser("pipeline.sample", __doc__)
+def main(name: str = "python -m pipeline.sample") -> None:
+    parser = command.Parser(name, __doc__)
     add = parser.add_argument
     add("--rows", type=int, default=100_000, help="labelled rows (%(default)s)")
     add("--seed", type=int, default=0, help="picks the rows (%(default)s)")

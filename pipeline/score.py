@@ -6,8 +6,8 @@ from schemas.format.run import Run
 from schemas.terminal import command
 
 
-def main() -> None:
-    parser = command.Parser("pipeline.score", __doc__)
+def main(name: str = "python -m pipeline.score") -> None:
+    parser = command.Parser(name, __doc__)
     add = parser.add_argument
     add("--run", required=True, help="a finished run's folder")
     add("--input", nargs="+", action="extend", required=True, help="files, folders or globs")

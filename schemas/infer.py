@@ -3,8 +3,8 @@
 from schemas.terminal import command
 
 
-def main() -> None:
-    parser = command.Parser("schemas.infer", __doc__)
+def main(name: str = "python -m schemas.infer") -> None:
+    parser = command.Parser(name, __doc__)
     add = parser.add_argument
     add("file", help="delimited text or Parquet: a file, an archive, a folder or a glob")
     add("--label", required=True, help="the label's name or, without a header, its number from 1")

@@ -9,8 +9,8 @@ from schemas.terminal import command
 from trainer.report import metric_rows
 
 
-def main() -> None:
-    parser = command.Parser("trainer.evaluate", __doc__)
+def main(name: str = "python -m trainer.evaluate") -> None:
+    parser = command.Parser(name, __doc__)
     add = parser.add_argument
     add("--run", nargs="+", action="extend", required=True, help="one or more run folders")
     add("--data", default="out/data", help="a prepared folder (default: %(default)s)")

@@ -7,32 +7,21 @@ from schemas.settings import read_config
 from schemas.terminal import command
 from schemas.yaml_files import bundled
 from trainer.config import DEFAULT_MODEL, Config, assignments, merge
-from trainer.models import MODELS
 from trainer.report import metric_rows
 
-SETTING_HELP = {
-    "model": f"{', '.join(MODELS)} (default: {DEFAULT_MODEL})",
-    "epochs": "passes over the training rows (default: by their number)",
-    "batch_size": "rows per step, over all devices (default: by their number)",
-    "seed": "seeds the weights, the shuffle and dropout",
-    "strategy": "auto, mirrored or multi_worker",
-}
 
-
-def main() -> None:
-    parser = command.Parser("trainer.run", __doc__)
+def main(name: str = "python -m trainer.run") -> None:
+    parser = command.Parser(name, __doc__)
     add = parser.add_argument
     add("--data", default="out/data", help="a prepared folder (default: %(default)s)")
     add("--output", help="the run's folder (default: out/MODEL)")
     add("--config", help=f"a YAML file, or one of {', '.join(bundled('configs'))}")
     add("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="any setting")
-    for name, text in SETTING_HELP.items():
-        add(f"--{name}", help=text)
+    keys = parser.add_settings(Config)
     add("--warm_start", metavar="RUN", help="start from this run's weights and optimizer state")
     add("--overwrite", action="store_true", help="replace a finished run")
     flags = parser.parse_args()
-    given = {name: value for name in SETTING_HELP if (value := getattr(flags, name)) is not None}
-    settings = merge(assignments(flags.set), given)
+    settings = merge(assignments(flags.set), command.given(flags, keys))
     inherited = (
         {"model": Run.load(storage.absolute(flags.warm_start)).model} if flags.warm_start else {}
     )

@@ -92,7 +92,7 @@ def _open_folder(
 
 
 def fit(loop: Loop, resume: int | None, earlier: str | None, progress: bool) -> State:
-    """Trains from the step `resume`, from an `earlier` run or from the start, to the best weights."""
+    """Trains from the step `resume`, an `earlier` run or the start, to the best weights."""
     state = State()
     if resume is not None:
         log.info("Resuming from step %s", f"{resume:,}")

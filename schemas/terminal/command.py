@@ -8,22 +8,40 @@ import logging
 import os
 import sys
 import tempfile
-from collections.abc import Callable
-from typing import NoReturn, cast
+from collections.abc import Callable, Container, Iterable
+from typing import Any, NoReturn, cast
 
 from schemas.errors import UserError
 from schemas.terminal import progress
 from schemas.terminal.progress import log
+from schemas.validation import Settings
 
 
 class Parser(argparse.ArgumentParser):
     """An argument parser whose mistakes are one line, like every other user error."""
 
-    def __init__(self, module: str, description: str | None) -> None:
-        super().__init__(f"python -m {module}", description=description, allow_abbrev=False)
+    def __init__(self, name: str, description: str | None) -> None:
+        super().__init__(name, description=description, allow_abbrev=False)
 
     def error(self, message: str) -> NoReturn:
         raise UserError(message)
+
+    def add_settings(self, settings: type[Settings], *, but: Container[str] = ()) -> list[str]:
+        """Adds a flag for each setting that has a description, and returns their names."""
+        flags = {field.alias or name: field for name, field in settings.model_fields.items()}
+        names = [name for name, field in flags.items() if field.description and name not in but]
+        for name in names:
+            field = flags[name]
+            usual = (
+                "" if field.is_required() or not field.default else f" (default: {field.default})"
+            )
+            self.add_argument(f"--{name}", help=f"{field.description}{usual}")
+        return names
+
+
+def given(flags: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """The values of those of the named flags that the user typed."""
+    return {name: value for name in names if (value := getattr(flags, name)) is not None}
 
 
 def run(main: Callable[[], None]) -> NoReturn:
