@@ -28,6 +28,7 @@ from schemas.format.layout import Layout
 from schemas.format.manifest import METADATA, SPLITS, TRANSFORM, Manifest, Totals
 from schemas.schema import Schema
 from schemas.settings import DataSettings
+from schemas.terminal import quiet
 from schemas.terminal.progress import log
 
 REJECTED = "rejected.jsonl"
@@ -46,6 +47,7 @@ class Earlier:
     extend: bool
 
 
+@quiet.quietly()
 def prepare(
     inputs: Paths,
     output: str | os.PathLike[str],
@@ -127,8 +129,9 @@ class _Preparation:
         settings, schema, engine, scratch = self.settings, self.schema, self.engine, self.scratch
         ends = tenths(settings.split or "none", {s.split for s in files if s.split})
         by_time = bool(settings.split == "time" and schema.time and ends)
+        loading = threading.Thread(target=_load_later_stages)
         if sum(source.file.size for source in files) > LARGE_INPUT and not settings.max_rows:
-            threading.Thread(target=importlib.import_module, args=["pipeline.fit.job"]).start()
+            loading.start()
         staged = self._read(files, by_time)
         chunks = [chunk for chunk in staged if chunk.rows]
         settings = settings.for_rows(sum(chunk.rows for chunk in chunks))
@@ -136,6 +139,7 @@ class _Preparation:
         splitter = plan(settings, ends, chunks, by_time, engine, scratch)
 
         # TensorFlow takes seconds to import, so a mistake in the input is reported before this.
+        loading.join() if loading.ident else _load_later_stages()
         from pipeline.fit import job as fit
         from pipeline.write import job as encode
 
@@ -205,3 +209,10 @@ class _Preparation:
                 for row in (row for chunk in chunks for row in chunk.bad_rows(self.scratch)):
                     file.write(json.dumps(row.report()) + "\n")
         return rejected
+
+
+def _load_later_stages() -> None:
+    quiet.load_tensorflow()
+    # tf.Transform would set this for good, and so turn the caller's tf.keras into Keras 2.
+    with quiet.environment(TF_USE_LEGACY_KERAS="1"):
+        importlib.import_module("pipeline.fit.job")

@@ -14,12 +14,13 @@ from schemas.format import records
 from schemas.format.id_map import IdMap
 from schemas.format.manifest import Manifest, Shard
 from schemas.format.run import Run
+from trainer.backend import seed_graph
 
 Batch = dict[str, tf.Tensor]
 
 OPEN_SHARDS = 256
 WINDOW_BYTES = 8 << 20  # Rows are decoded and permuted this many bytes at a time.
-SHUFFLED_WINDOWS = 4  # Blocks are shuffled within this many windows.
+SHUFFLED_WINDOWS = 4  # Records are shuffled within this many windows.
 READ_BUFFER = 128 << 10
 EVEN_SHARES = 1.02
 
@@ -88,31 +89,34 @@ class Data:
         shards, by_row = self._share("train", worker)
         paths = tf.constant([self._path(shard) for shard in shards])
         rows = tf.constant([shard.rows for shard in shards], tf.int64)
-        # Packed shards have equally many blocks. Single rows are grouped to the same effect.
-        blocks = -(-max(shard.rows for shard in shards) // records.RECORD_ROWS)
+        # All packed shards have equally many records, so a record from each in turn mixes them in
+        # proportion to their rows. `example` records are grouped to the same effect.
+        turns = -(-max(shard.rows for shard in shards) // records.RECORD_ROWS)
         packed = self.manifest.settings.records == "packed"
-        record_rows = sum(shard.rows for shard in shards) / len(shards) / blocks if packed else 1
+        record_rows = sum(shard.rows for shard in shards) / len(shards) / turns if packed else 1
         window = max(1, int(self._window_rows() / max(1, record_rows)))
         cycle = -(-len(shards) // -(-len(shards) // OPEN_SHARDS))
 
         def read(shard: tf.Tensor) -> tf.data.Dataset:
             stream = tf.data.TFRecordDataset(paths[shard], buffer_size=READ_BUFFER)
-            return stream if packed else stream.batch(-(-rows[shard] // blocks))
+            return stream if packed else stream.batch(-(-rows[shard] // turns))
 
         def epoch(number: tf.Tensor) -> tf.data.Dataset:
+            seed_graph(seed)
+
             def shuffled(index: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
                 key = tf.stack([(seed << 20) + number, index])
                 return tf.random.experimental.stateless_shuffle(values, key)
 
-            def permuted(index: tf.Tensor, block: tf.Tensor) -> Batch:
-                batch = self._decode(block)
+            def permuted(index: tf.Tensor, serialized: tf.Tensor) -> Batch:
+                batch = self._decode(serialized)
                 order = tf.range(tf.shape(batch["label"])[0])
                 order = shuffled(index, order[worker.index :: worker.count] if by_row else order)
                 return {name: tf.gather(tensor, order) for name, tensor in batch.items()}
 
             order = shuffled(tf.constant(0, tf.int64), tf.range(len(shards)))
             mixed = tf.data.Dataset.from_tensor_slices(order).interleave(read, cycle_length=cycle)
-            # This shuffle takes no tensor as its seed, so its buffer varies with the epoch.
+            # Dataset.shuffle needs a fixed seed, so a buffer size per epoch varies its order.
             buffer = SHUFFLED_WINDOWS * window + number % window
             mixed = (mixed if packed else mixed.unbatch()).shuffle(buffer, seed + 1, False)
             decoded = mixed.batch(window).enumerate(1).map(permuted, num_parallel_calls=2).repeat()
@@ -128,7 +132,7 @@ class Data:
         window = max(1, self._window_rows() // (records.RECORD_ROWS if packed else 1))
         stream = tf.data.TFRecordDataset([self._path(s) for s in shards], buffer_size=READ_BUFFER)
         stream = stream.shard(worker.count, worker.index) if by_row else stream
-        decoded = stream.batch(window).map(lambda block: _widened(self._decode(block)), 2)
+        decoded = stream.batch(window).map(lambda serialized: _widened(self._decode(serialized)), 2)
         return decoded.rebatch(batch_size).prefetch(2)
 
     def _share(self, split: str, worker: Worker) -> tuple[list[Shard], bool]:
@@ -149,8 +153,8 @@ class Data:
     def _window_rows(self) -> int:
         return WINDOW_BYTES // (4 * self.manifest.layout.row_cells)
 
-    def _decode(self, block: tf.Tensor) -> Batch:
-        return records.decode(block, self.manifest.layout, self.manifest.settings.records)
+    def _decode(self, serialized: tf.Tensor) -> Batch:
+        return records.decode(serialized, self.manifest.layout, self.manifest.settings.records)
 
 
 def _widened(batch: Batch) -> Batch:

@@ -11,6 +11,7 @@ from schemas.errors import UserError
 from schemas.files import storage
 from schemas.format.manifest import SPLITS
 from schemas.format.run import Run
+from schemas.terminal import quiet
 from schemas.terminal.progress import log
 from trainer.data import Data
 from trainer.export import export
@@ -24,6 +25,7 @@ from trainer.training.team import Team
 Path = str | os.PathLike[str]
 
 
+@quiet.quietly()
 def train(
     data: Path,
     output: Path,

@@ -32,6 +32,7 @@ from schemas.files.work import WorkFolder
 from schemas.format.document import fingerprint
 from schemas.format.manifest import Rates
 from schemas.format.run import Run
+from schemas.terminal import quiet
 from schemas.terminal.progress import log
 
 OTHER_FORMATS = ".parquet", ".json", ".jsonl", ".xlsx", ".gz", ".zip"
@@ -46,6 +47,7 @@ class Scored(NamedTuple):
     training_rates: dict[str, Rates]
 
 
+@quiet.quietly()
 def score(
     run: str | os.PathLike[str],
     inputs: Paths,

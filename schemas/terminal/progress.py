@@ -2,17 +2,23 @@
 
 import logging
 import sys
+import warnings
 from typing import Any, TextIO
-
-from tqdm import tqdm
 
 log = logging.getLogger("beamctr")
 terminal: TextIO | None = None  # Set by a command, whose standard error goes to a file.
 
 
-def progress_bar(title: str, total: int | None, shown: bool, initial: int = 0) -> "tqdm[Any]":
-    """A bar that counts rows. In a log file it adds a line only now and then."""
-    stream = terminal or sys.stderr
+def watched() -> bool:
+    """Whether somebody is likely to be looking: at a terminal, or at a notebook."""
+    return "ipykernel" in sys.modules or sys.stderr.isatty()
+
+
+def progress_bar(title: str, total: int | None, shown: bool, initial: int = 0) -> Any:
+    """A bar that counts rows: a widget in a notebook, and an occasional line in a log file."""
+    with warnings.catch_warnings(action="ignore"):  # A notebook without widgets gets plain text.
+        from tqdm.auto import tqdm
+
     return tqdm(
         desc=title,
         total=total,
@@ -20,8 +26,8 @@ def progress_bar(title: str, total: int | None, shown: bool, initial: int = 0) -
         unit=" rows",
         unit_scale=True,
         disable=not shown,
-        file=stream,
-        mininterval=0.2 if stream.isatty() else 30,
+        file=terminal,
+        mininterval=0.2 if (terminal.isatty() if terminal else watched()) else 30,
         miniters=0,
         smoothing=0,
     )

@@ -10,10 +10,12 @@ from schemas.files import storage
 from schemas.format.manifest import SPLITS
 from schemas.format.run import Run
 from schemas.format.transform import load_saved_model
+from schemas.terminal import quiet
 from trainer.data import Batch, Data
 from trainer.evaluation.predictions import predict
 
 
+@quiet.quietly()
 def evaluate(
     run: str | os.PathLike[str], data: str | os.PathLike[str], split: str = "test"
 ) -> dict[str, Any]:

@@ -1,1 +1,5 @@
 """The parts that every model is assembled from."""
+
+from trainer.backend import load_keras
+
+load_keras()

@@ -8,6 +8,7 @@ import tensorflow as tf
 from schemas.errors import UserError
 from schemas.format.layout import Layout
 from trainer import models
+from trainer.backend import seeded
 from trainer.config import Config
 from trainer.heads.head import Head
 from trainer.layers.embedding_table import EmbeddingTable
@@ -55,18 +56,8 @@ class Network:
             if name in ("ids", "numbers", "item_weights")
         }
         self._widths = {"embeddings": config.dimension, "wide": 1}
-        keras.utils.set_random_seed(config.seed)
-        policy = keras.config.dtype_policy()
-        keras.config.set_dtype_policy("mixed_bfloat16" if config.mixed_precision else "float32")
-        try:
-            model = (factory or models.load(config.model))(config)
-            self.sides = choose_sides(layout, config, getattr(model, "uses", tuple(self._widths)))
-            self.dense = DensePart(head, FeatureLayer(layout, self.sides, config), model)
-            two_rows = {n: tf.zeros([2, s.shape[1]], s.dtype) for n, s in self.inputs.items()}
-            if (logits := len(self.dense(self._with_blank_rows(two_rows)))) != 2:
-                raise UserError(f"a model must return [batch] logits, but 2 rows gave {logits}")
-        finally:
-            keras.config.set_dtype_policy(policy)
+        self._factory = factory or models.load(config.model)
+        self.dense = self._build(head, "mixed_bfloat16" if config.mixed_precision else "float32")
         self.trainable = [variable.value for variable in self.dense.trainable_variables]
         self.state = [variable.value for variable in self.dense.non_trainable_variables]
         optimizers = {"embeddings": config.embedding_optimizer, "wide": config.wide_optimizer}
@@ -101,6 +92,23 @@ class Network:
                 for some in (self.trainable, self.state)
             )
             return Copies({n: t.export_copy() for n, t in self.tables.items()}, trainable, state)
+
+    def _build(self, head: Head, precision: str) -> DensePart:
+        config, policy = self._config, keras.config.dtype_policy()
+        keras.config.set_dtype_policy(precision)
+        try:
+            with seeded(config.seed):
+                model = self._factory(config)
+                uses = getattr(model, "uses", tuple(self._widths))
+                self.sides = choose_sides(self.layout, config, uses)
+                dense = DensePart(head, FeatureLayer(self.layout, self.sides, config), model)
+                two_rows = {n: tf.zeros([2, s.shape[1]], s.dtype) for n, s in self.inputs.items()}
+                logits = len(dense(self._with_blank_rows(two_rows)))
+        finally:
+            keras.config.set_dtype_policy(policy)
+        if logits != 2:
+            raise UserError(f"a model must return [batch] logits, but 2 rows gave {logits}")
+        return dense
 
     def _with_blank_rows(self, batch: Batch) -> Batch:
         rows = tf.shape(next(iter(batch.values())))[0]

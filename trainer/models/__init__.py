@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from schemas.errors import UserError
+from trainer.backend import load_keras
 
 Factory = Callable[[Any], Any]  # From a config to a Keras layer.
 
@@ -30,4 +31,5 @@ MODELS = {
 def load(name: str) -> Factory:
     if name == CUSTOM:
         raise UserError("a custom model trains through trainer.train.train(model=...)")
+    load_keras()
     return pkgutil.resolve_name(MODELS[name])

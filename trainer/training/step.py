@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from trainer.backend import seed_graph
 from trainer.config import Config
 from trainer.layers.network import Batch, Network
 from trainer.training.optimizers import UPDATERS, Progress
@@ -25,7 +26,7 @@ class Learner:
 
     def __init__(self, network: Network, config: Config) -> None:
         self.network, self._strategy = network, tf.distribute.get_strategy()
-        optimizer = config.dense_optimizer
+        self._seed, optimizer = config.seed, config.dense_optimizer
         self._updaters = [UPDATERS[optimizer.name](one, optimizer) for one in network.trainable]
         on_gpu = bool(tf.config.list_logical_devices("GPU"))
         xla = on_gpu if config.xla is None else config.xla
@@ -84,6 +85,7 @@ class Learner:
         targets: Batch,
     ) -> tuple[tf.Tensor, Batch, list[tf.Tensor], list[tf.Tensor]]:
         """The mean loss, the gradients of the summed loss, and the layers' new state."""
+        seed_graph(self._seed)  # For a model that draws from tf.random itself.
         rows = {name: gathered[name] for name in self.network.tables}
         with tf.GradientTape() as tape:
             tape.watch((rows, trainable))

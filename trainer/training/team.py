@@ -48,7 +48,8 @@ class Team:
         per_worker = self.strategy.num_replicas_in_sync // self.worker.count
 
         def of_replica(context: tf.distribute.experimental.ValueContext) -> tf.Tensor:
-            # A collective takes no empty tensor, so each part carries a flag and a spare item.
+            # A worker's first replica sends its values. A collective refuses an empty tensor, so
+            # every part ends in a spare item, which the sizes let us remove again.
             own = values if context.replica_id_in_sync_group % per_worker == 0 else values[:0]
             padded = np.append(own, np.zeros(1, values.dtype))
             return tf.constant(padded), tf.constant([len(padded)], tf.int64)
