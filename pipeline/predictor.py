@@ -1,6 +1,9 @@
 """Scores rows in this process, with a run's export. It needs no Beam."""
 
 import os
+import shutil
+import tempfile
+import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +15,11 @@ from pipeline.columns.typed import Cells, Purpose
 from pipeline.read.in_memory import Given
 from schemas.errors import UserError
 from schemas.files import storage
-from schemas.format.run import Run
+from schemas.format.manifest import Manifest
+from schemas.format.run import EXPORT_EXTRAS, Run, find_export
 from schemas.format.transform import as_tensors, load_saved_model
+from schemas.schema import Schema
+from schemas.terminal import quiet
 
 BATCH_ROWS = 2048
 CHUNK_ROWS = 128 * BATCH_ROWS
@@ -31,24 +37,51 @@ class Ranking(NamedTuple):
 class Predictor:
     """A trained model, for dicts of columns, lists of dicts, Arrow tables and DataFrames.
 
-    Cells are read as the pipeline reads them, and None is a missing value. `schema` names one that
-    differs from the run's only in how cells are written.
+    Cells are read as the pipeline reads them, and None is a missing value. `run` is a run's folder
+    or a bare export, and `schema` names one that differs from its own only in how cells are
+    written. The attribute `run` holds a run's metrics.
     """
 
     def __init__(
         self, run: str | os.PathLike[str], schema: str | os.PathLike[str] | None = None
     ) -> None:
         folder = storage.absolute(run)
-        finished = Run.load(folder)
-        trained_on = finished.data(folder)
-        self.layout = trained_on.layout
-        self._columns = self.layout.schema.input_columns
-        self._purpose = Purpose(trained_on.reading_schema(schema), training=False)
-        self._given = Given(self._purpose.schema)
-        self._model = load_saved_model(f"{folder}/{finished.export}")
+        export = find_export(folder)
+        trained_on = Manifest.load(f"{export}/{EXPORT_EXTRAS}")
+        finished = Run.load(folder) if storage.is_file(f"{folder}/{Run.FILE}") else None
+        self._open(export, trained_on, trained_on.reading_schema(schema), finished)
+
+    @quiet.quietly()
+    def _open(self, export: str, trained_on: Manifest, schema: Schema, run: Run | None) -> None:
+        self.run, self.schema, self.layout = run, schema, trained_on.layout
+        self._export, self._trained_on = export, trained_on
+        self._columns = schema.input_columns
+        self._purpose = Purpose(schema, training=False)
+        self._given = Given(schema)
+        self._model = load_saved_model(export)
         # A restored function takes longer to choose its one trace than to run a small batch.
         (self._lookup,) = self._model.transform.lookup_joined.concrete_functions
         (self._logits,) = self._model.row_logits.concrete_functions
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the export's files, so it opens on any machine."""
+        if Manifest.load(f"{self._export}/{EXPORT_EXTRAS}") != self._trained_on:
+            raise UserError(f"{self._export} has been replaced since this model was loaded")
+        files = {n: storage.read(f"{self._export}/{n}") for n in storage.names(self._export)}
+        return {
+            "files": files,
+            "schema": self.schema.to_dict(),
+            "run": self.run and self.run.to_dict(),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        folder = tempfile.mkdtemp(prefix="beamctr-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        for name, content in state["files"].items():
+            storage.write(f"{folder}/{name}", content)
+        trained_on, run = Manifest.load(f"{folder}/{EXPORT_EXTRAS}"), state["run"]
+        schema = Schema.parse(state["schema"], "the pickle")
+        self._open(folder, trained_on, schema, run and Run.parse(run, "the pickle"))
 
     def predict(self, rows: Any) -> Floats:
         """The probability of a click for each row. A dict of single values is one row."""

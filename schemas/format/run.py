@@ -1,7 +1,10 @@
 """metrics.json, which describes a finished run."""
 
+import re
 from typing import Any
 
+from schemas.errors import UserError
+from schemas.files import storage
 from schemas.format.document import Document
 from schemas.format.manifest import Manifest
 
@@ -26,3 +29,13 @@ class Run(Document):
     def data(self, folder: str) -> Manifest:
         """The manifest of the data that this run trained on, which its export carries."""
         return Manifest.load(f"{folder}/{self.export}/{EXPORT_EXTRAS}")
+
+
+def find_export(folder: str) -> str:
+    """The SavedModel that a folder stands for: a run's, itself, or its highest version."""
+    if storage.is_file(f"{folder}/{Run.FILE}"):
+        return f"{folder}/{Run.load(folder).export}"
+    found = re.compile(rf"(\d+/)?{EXPORT_EXTRAS}/{Manifest.FILE}").fullmatch
+    if exports := [match[1] or "" for match in map(found, storage.names(folder)) if match]:
+        return f"{folder}/{exports[-1]}".rstrip("/")
+    raise UserError(f"{folder} is not a finished run or an export: it has no {Run.FILE}")
