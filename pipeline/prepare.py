@@ -5,7 +5,7 @@ import importlib
 import json
 import os
 import threading
-from typing import Any
+from typing import Any, Literal
 
 from pipeline.columns import drift
 from pipeline.columns.typed import Purpose
@@ -56,11 +56,14 @@ def prepare(
     test_input: Paths = (),
     reuse: str | os.PathLike[str] | None = None,
     extend: str | os.PathLike[str] | None = None,
-    overwrite: bool = False,
+    overwrite: bool | Literal["if changed"] = False,
     engine: Engine | None = None,
     **settings: Any,
 ) -> Manifest:
-    """Prepares a log for training. `settings` are the keys of `DataSettings`."""
+    """Prepares a log for training. `settings` are the keys of `DataSettings`.
+
+    With `overwrite="if changed"`, a folder that is made from these files and settings stays.
+    """
     folder, engine = storage.absolute(output), engine or Engine()
     earlier = _earlier(reuse, extend, folder)
     chosen, layout = _resolve(settings, earlier)
@@ -74,7 +77,9 @@ def prepare(
         layout.schema.to_dict(),
         earlier and (earlier.manifest.transform_id, earlier.extend),
     )
-    with Output(folder, job, CONTENTS, overwrite) as out:
+    if overwrite == "if changed" and _holds(folder, job):
+        return Manifest.load(folder)
+    with Output(folder, job, CONTENTS, bool(overwrite)) as out:
         if not out.drafted:
             out.start()
             scratch = Scratch(out.scratch)
@@ -83,6 +88,13 @@ def prepare(
             preparation.run(files, job, patterns[None]).save(out.draft)
         out.publish()
     return Manifest.load(folder)
+
+
+def _holds(folder: str, job: str) -> bool:
+    try:
+        return Manifest.load(folder).data_id == job
+    except UserError:
+        return False
 
 
 def _earlier(reuse: Any, extend: Any, output: str) -> Earlier | None:

@@ -9,10 +9,15 @@ from schemas.errors import UserError
 from schemas.terminal import quiet
 
 
+def load_tensorflow() -> None:
+    with quiet.environment(KERAS_BACKEND="tensorflow"):  # TensorFlow may import Keras itself.
+        quiet.load_tensorflow()
+
+
 def load_keras() -> None:
     """Call it before importing any module that imports Keras."""
+    load_tensorflow()
     with quiet.environment(KERAS_BACKEND="tensorflow"):
-        quiet.load_tensorflow()  # Which may load Keras itself.
         backend = importlib.import_module("keras").config.backend()
     if backend != "tensorflow":
         raise UserError(f"training needs Keras on TensorFlow, and this process has it on {backend}")

@@ -42,12 +42,7 @@ def main(name: str = "python -m trainer.run") -> None:
         **settings,
     )
     if run:
-        print(
-            f"Trained {run.model} in {run.train_seconds:.0f} s, {run.rows_per_second:,.0f} rows/s"
-        )
-        if metrics := {name: one for name in ("valid", "test") if (one := getattr(run, name))}:
-            print(metric_rows.metrics("split", metrics))
-        print(f"model:  {output}/{run.export}\nreport: {output}/report.html")
+        print(metric_rows.trained(run, output))
 
 
 if __name__ == "__main__":

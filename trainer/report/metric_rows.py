@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from schemas.format.run import Run
 from schemas.terminal.tables import cell, table
 
 TITLES = {
@@ -28,3 +29,11 @@ def metrics(corner: str, rows: dict[str, dict[str, Any]]) -> str:
     """A table for the terminal, followed by any notes."""
     notes = [f"{name}: {row['note']}" for name, row in rows.items() if "note" in row]
     return "\n".join([table(cells(corner, rows)), *notes])
+
+
+def trained(run: Run, folder: str) -> str:
+    """What a command says of the run that it has finished."""
+    lines = [f"Trained {run.model} in {run.train_seconds:.0f} s, {run.rows_per_second:,.0f} rows/s"]
+    if splits := {name: one for name in ("valid", "test") if (one := getattr(run, name))}:
+        lines.append(metrics("split", splits))
+    return "\n".join([*lines, f"model:  {folder}/{run.export}", f"report: {folder}/report.html"])
