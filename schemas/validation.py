@@ -1,6 +1,7 @@
 """Frozen, validated settings read from YAML, with mistakes that name their key."""
 
 import re
+import reprlib
 from collections.abc import Mapping
 from typing import Annotated, Any, Self, TypeVar
 
@@ -44,7 +45,7 @@ class Settings(pydantic.BaseModel):
         try:
             return cls.model_validate(given)
         except pydantic.ValidationError as error:
-            raise UserError(f"{source}: {_explain(error.errors()[0])}") from None
+            raise UserError(f"{source}: {_explain(error.errors(include_url=False)[0])}") from None
 
     def to_dict(self) -> dict[str, Any]:
         """The plain values that `parse` accepts."""
@@ -57,11 +58,11 @@ def _explain(error: Any) -> str:
         problem = str(error["ctx"]["error"])
     elif error["type"] == "literal_error":
         choices = re.findall(r"'(.*?)'", error["ctx"]["expected"])
-        problem = f"{unknown('value', str(error['input']), choices)} (one of {', '.join(choices)})"
+        problem = unknown("value", str(error["input"]), choices)
     elif error["type"] == "missing":
         problem = "this key is required"
     elif error["type"] == "model_type":
-        problem = f"expected keys and values, got {error['input']!r}"
+        problem = f"expected keys and values, got {reprlib.repr(error['input'])}"
     else:
-        problem = f"{error['msg']}, got {error['input']!r}"
+        problem = f"{error['msg']}, got {reprlib.repr(error['input'])}"
     return f"{path.lstrip('.')}: {problem}" if path else problem

@@ -103,7 +103,7 @@ class Config(Settings):
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
         if self.model not in (*MODELS, CUSTOM):
-            raise ValueError(f"{unknown('model', self.model, MODELS)} (one of {', '.join(MODELS)})")
+            raise ValueError(unknown("model", self.model, MODELS))
         if len(self.dropout) not in (1, len(self.hidden)):
             raise ValueError(
                 f"dropout takes one rate, or one for each of {len(self.hidden)} layers"

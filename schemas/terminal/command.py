@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Container, Iterable
 from typing import Any, NoReturn, cast
 
-from schemas.errors import UserError
+from schemas.errors import UserError, is_environmental
 from schemas.terminal import progress
 from schemas.terminal.progress import log
 from schemas.validation import Settings
@@ -63,17 +63,21 @@ def run(main: Callable[[], None]) -> NoReturn:
     status = 0
     try:
         main()
+        sys.stdout.flush()
     except SystemExit as helped:
         status = int(bool(helped.code))
-    except (UserError, OSError) as error:
-        log.error("error: %s", error)
-        status = 2
     except KeyboardInterrupt:
         log.error("\ninterrupted; the same command carries on from here")
         status = 130
-    except Exception:
-        log.exception("beamctr failed unexpectedly. The libraries' own log is in %s", path)
-        sys.exit(1)
+    except BrokenPipeError:  # Whatever read our output, such as `head`, has had enough.
+        os.dup2(descriptor, 1)
+        status = 141
+    except Exception as error:
+        if not (isinstance(error, UserError) or is_environmental(error)):
+            log.exception("beamctr failed unexpectedly. The libraries' own log is in %s", path)
+            sys.exit(1)
+        log.error("error: %s", error)
+        status = 2
     os.remove(path)
     sys.stdout.flush()
     if status != 130:
