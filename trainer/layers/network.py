@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from schemas.errors import UserError
+from schemas.format.document import fingerprint
 from schemas.format.layout import Layout
 from trainer import models
 from trainer.backend import seeded
@@ -58,6 +59,8 @@ class Network:
         self._widths = {"embeddings": config.dimension, "wide": 1}
         self._factory = factory or models.load(config.model)
         self.dense = self._build(head, "mixed_bfloat16" if config.mixed_precision else "float32")
+        # In bfloat16 there are only some 2,000 logits, so predictions use a twin in float32.
+        self._predicting = self._build(head, "float32") if config.mixed_precision else self.dense
         self.trainable = [variable.value for variable in self.dense.trainable_variables]
         self.state = [variable.value for variable in self.dense.non_trainable_variables]
         optimizers = {"embeddings": config.embedding_optimizer, "wide": config.wide_optimizer}
@@ -83,7 +86,26 @@ class Network:
         dense = (copies.trainable, copies.state) if copies else (self.trainable, self.state)
         values = ([tf.convert_to_tensor(variable) for variable in some] for some in dense)
         gathered = self.gather(batch, copies.tables if copies else None)
-        return self.dense.stateless_call(*values, gathered, training=False)[0]
+        return self._predicting.stateless_call(*values, gathered, training=False)[0]
+
+    def digest(self) -> str:
+        """What tells this model from one that computes something else, whatever their weights."""
+
+        def forward(batch: Batch) -> tf.Tensor:
+            values = ([tf.identity(v) for v in some] for some in (self.trainable, self.state))
+            return self.dense.stateless_call(*values, self._with_blank_rows(batch), training=True)[
+                0
+            ]
+
+        graph = tf.function(forward, autograph=False).get_concrete_function(self.inputs).graph
+        constants = (op.get_attr("value") for op in graph.get_operations() if op.type == "Const")
+        return fingerprint(
+            [
+                (op.type, [str(output.shape) for output in op.outputs])
+                for op in graph.get_operations()
+            ],
+            [constant.SerializeToString(deterministic=True).hex() for constant in constants],
+        )
 
     def export_copies(self) -> Copies:
         with tf.device("CPU"):
