@@ -5,11 +5,17 @@ setup(
     version="0.1.0",
     description="From a raw click log to a trained, servable click-through-rate model",
     python_requires=">=3.11",
-    packages=find_packages(include=["schemas*", "pipeline*", "trainer*"]),
+    packages=find_packages(include=["beamctr*", "schemas*", "pipeline*", "trainer*"]),
     package_data={"": ["*.yaml", "*.html"], "schemas": ["configs/*.yaml", "logs/*.yaml"]},
-    entry_points={"console_scripts": ["beamctr-worker = pipeline.runners.spark_worker:main"]},
+    entry_points={
+        "console_scripts": [
+            "beamctr = beamctr.__main__:main",
+            "beamctr-worker = pipeline.runners.spark_worker:main",
+        ]
+    },
     install_requires=[
         "apache-beam[gcp]>=2.78,<2.80",
+        "backports.zstd>=1.0; python_version < '3.14'",
         "filelock>=3.13",
         "fsspec[http]>=2024.6",
         "isal>=1.7",
@@ -29,7 +35,10 @@ setup(
     ],
     extras_require={
         "gpu": ["tensorflow[and-cuda]~=2.21.0"],
+        "sklearn": ["scikit-learn>=1.6"],
+        "delta": ["deltalake>=1.2"],
         "dev": [
+            "deltalake>=1.2",
             "hypothesis",
             "moto[s3,server]",
             "mypy",

@@ -10,13 +10,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipeline.columns import graph_inputs
-from pipeline.columns.typed import Cells, Purpose
+from pipeline.columns.typed import typed_columns
+from pipeline.columns.wanted import Wanted
+from pipeline.encode import graph_inputs
 from pipeline.read.in_memory import Given
 from schemas.errors import UserError
 from schemas.files import storage
 from schemas.format.manifest import Manifest
-from schemas.format.run import EXPORT_EXTRAS, Run, find_export
+from schemas.format.run import Run, find_export, verified
 from schemas.format.transform import as_tensors, load_saved_model
 from schemas.schema import Schema
 from schemas.terminal import quiet
@@ -47,16 +48,16 @@ class Predictor:
     ) -> None:
         folder = storage.absolute(run)
         export = find_export(folder)
-        trained_on = Manifest.load(f"{export}/{EXPORT_EXTRAS}")
+        trained_on = verified(export)
         finished = Run.load(folder) if storage.is_file(f"{folder}/{Run.FILE}") else None
         self._open(export, trained_on, trained_on.reading_schema(schema), finished)
 
     @quiet.quietly()
     def _open(self, export: str, trained_on: Manifest, schema: Schema, run: Run | None) -> None:
         self.run, self.schema, self.layout = run, schema, trained_on.layout
-        self._export, self._trained_on = export, trained_on
+        self._export, self.trained_on = export, trained_on
         self._columns = schema.input_columns
-        self._purpose = Purpose(schema, training=False)
+        self._wanted = Wanted(schema, False, trained_on.formats)
         self._given = Given(schema)
         self._model = load_saved_model(export)
         # A restored function takes longer to choose its one trace than to run a small batch.
@@ -65,7 +66,7 @@ class Predictor:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the export's files, so it opens on any machine."""
-        if Manifest.load(f"{self._export}/{EXPORT_EXTRAS}") != self._trained_on:
+        if verified(self._export).to_dict() != self.trained_on.to_dict():
             raise UserError(f"{self._export} has been replaced since this model was loaded")
         files = {n: storage.read(f"{self._export}/{n}") for n in storage.names(self._export)}
         return {
@@ -79,7 +80,7 @@ class Predictor:
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         for name, content in state["files"].items():
             storage.write(f"{folder}/{name}", content)
-        trained_on, run = Manifest.load(f"{folder}/{EXPORT_EXTRAS}"), state["run"]
+        trained_on, run = verified(folder), state["run"]
         schema = Schema.parse(state["schema"], "the pickle")
         self._open(folder, trained_on, schema, run and Run.parse(run, "the pickle"))
 
@@ -127,7 +128,7 @@ class Predictor:
                 if rows <= CHUNK_ROWS
                 else {n: c.slice(start, CHUNK_ROWS) for n, c in columns.items()}
             )
-            cells = Cells(raw, self._purpose)
+            cells = typed_columns(raw, self._wanted)
             for wrong, name, reason in cells.faults[:1]:
                 row = start + int(wrong.argmax())
                 raise UserError(

@@ -37,6 +37,8 @@ def main(name: str = "python -m pipeline.score") -> None:
         engine=Engine(beam_flags, progress=True),
     )
     print(summary.drift(scored.rates, scored.training_rates), end="\n\n")
+    for line in summary.left_out(scored.left_out):
+        print(line)
     skipped = f", and left {scored.skipped:,} malformed ones unscored" if scored.skipped else ""
     print(f"Scored {scored.rows:,} rows into {ours.output}{skipped}")
 

@@ -7,6 +7,8 @@ import dataclasses
 import re
 from typing import Literal
 
+from schemas.format import tidying
+
 Holds = Literal["token", "number", "seconds"]
 
 
@@ -17,10 +19,16 @@ class Column:
     name: str
     holds: Holds
     missing: tuple[str, ...] = ()
+    format: str | None = None  # Of a time.
+    lowercase: bool = False
+    tidying: int = tidying.NEWEST
+
     items: int = 0
     separator: str = ""
+    keeps_last: bool = False
+    splits_items: bool = False  # Whether an item that holds the separator is several items.
     weights: str | None = None  # The column with a weight for each item.
-    format: str | None = None
+    weight_separator: str | None = None  # Or what joins each item to its own weight.
 
     @property
     def key(self) -> str:
@@ -36,6 +44,17 @@ class Column:
         return self.items or 1
 
     @property
+    def weighted(self) -> bool:
+        return bool(self.weights or self.weight_separator)
+
+    @property
+    def weighted_item(self) -> str:
+        """The pattern of an item that carries its weight, like `sale:0.5`."""
+        joint = re.escape(self.weight_separator or "")
+        return rf"(?s)^(?P<item>.*){joint} *(?P<weight>{tidying.NUMBER}) *$"
+
+    @property
     def missing_numbers(self) -> list[float]:
         """The missing markers that are numbers, which match however the number is written."""
-        return [float(one) for one in self.missing if re.fullmatch(r"[+-]?\d+\.?\d*", one)]
+        number = re.compile(rf"{tidying.NUMBER}|[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
+        return [float(marker) for marker in self.missing if number.fullmatch(marker)]

@@ -24,11 +24,13 @@ def _expand(names: tuple[str, ...]) -> tuple[str, ...]:
         if match := re.fullmatch(r"(.*?)(\d+)\.\.(?:\1)?(\d+)", name):
             stem, first, last = match.groups()
             numbers = range(int(first), int(last) + 1)
-            if not 0 < len(numbers) <= MAX_COLUMNS:
+            if not 0 < numbers.stop - numbers.start <= MAX_COLUMNS:
                 raise ValueError(f"the range {name!r} must hold 1 to {MAX_COLUMNS:,} columns")
             expanded += [stem + str(number).zfill(len(first)) for number in numbers]
         else:
             expanded.append(name)
+        if len(expanded) > MAX_COLUMNS:
+            raise ValueError(f"a schema holds at most {MAX_COLUMNS:,} columns")
     return tuple(expanded)
 
 
@@ -59,27 +61,51 @@ class Vocabulary(Settings):
         return self
 
 
-class Categorical(Vocabulary):
+class InColumns(Settings):
+    """A feature that is read from columns, in which `missing` adds to the schema's markers."""
+
+    missing: OneOrMore[str] = ()
+
+
+class Categorical(Vocabulary, InColumns):
     """One token per row."""
 
     columns: Names = Field(alias="categorical")
+    lowercase: bool = False
 
     def column(self, name: str) -> Column:
-        return Column(name, "token")
+        return Column(name, "token", self.missing, lowercase=self.lowercase)
 
 
-class TokenList(Vocabulary):
+class TokenList(Vocabulary, InColumns):
     """Several tokens per row, pooled into one embedding."""
 
     columns: Names = Field(alias="list")
     separator: str = Field("|", min_length=1)
     max_length: int = Field(10, ge=1, le=1000)
     pooling: Literal["mean", "sum", "max"] = "mean"
+    keep: Literal["first", "last"] = "first"
     weights: str | None = None
+    weight_separator: str | None = None
+    lowercase: bool = False
+
+    @pydantic.model_validator(mode="after")
+    def _one_source_of_weights(self) -> Self:
+        if self.weights and self.weight_separator:
+            raise ValueError("give either weights or weight_separator")
+        return self
 
     def column(self, name: str) -> Column:
         return Column(
-            name, "token", items=self.max_length, separator=self.separator, weights=self.weights
+            name,
+            "token",
+            self.missing,
+            lowercase=self.lowercase,
+            items=self.max_length,
+            separator=self.separator,
+            keeps_last=self.keep == "last",
+            weights=self.weights,
+            weight_separator=self.weight_separator,
         )
 
 
@@ -98,7 +124,7 @@ class NumberForms(Settings):
         return self
 
 
-class Numeric(NumberForms):
+class Numeric(NumberForms, InColumns):
     """A number per row, or a vector of `length` numbers."""
 
     columns: Names = Field(alias="numeric")
@@ -106,10 +132,12 @@ class Numeric(NumberForms):
     separator: str = Field("|", min_length=1)
 
     def column(self, name: str) -> Column:
-        return Column(name, "number", items=self.length or 0, separator=self.separator)
+        return Column(
+            name, "number", self.missing, items=self.length or 0, separator=self.separator
+        )
 
 
-class Timestamp(Settings):
+class Timestamp(InColumns):
     """The hour and weekday of a point in time."""
 
     columns: Names = Field(alias="timestamp")
@@ -117,7 +145,7 @@ class Timestamp(Settings):
     parts: OneOrMore[Literal["hour", "weekday"]] = Field(("hour", "weekday"), min_length=1)
 
     def column(self, name: str) -> Column:
-        return Column(name, "seconds", format=self.format)
+        return Column(name, "seconds", self.missing, self.format)
 
 
 class Cross(Settings):

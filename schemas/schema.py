@@ -7,7 +7,7 @@ from collections import Counter
 from typing import Any, Literal, Self, TypeVar
 
 import pydantic
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from schemas.columns import Column
 from schemas.errors import unknown
@@ -29,6 +29,7 @@ Kind = TypeVar("Kind")
 
 YES, NO = ("1", "true", "yes", "t", "y"), ("0", "false", "no", "f", "n")
 SPELLING = {"columns", "decimal", "encoding", "format", "header", "quoted", "separator"}
+FLAG_DEFAULTS = {"split", "max_bad_rows"}
 
 
 class _Role(Settings):
@@ -80,10 +81,11 @@ class Schema(Settings):
     key: str | None = None
     group: str | None = None
     time: Time | None = None
-    split: Split = "random"
+    split: Split = Field(default_factory=lambda given: "time" if given.get("time") else "random")
+    max_bad_rows: NonNegativeInt = 0
 
     columns: Names = ()
-    separator: str | None = Field(None, pattern=r"^[\x01-\x7f]$")
+    separator: str | None = Field(None, pattern=r"^[^\x00\r\n]{1,8}$")
     header: bool | None = None
     quoted: bool = True
     decimal: Literal[".", ","] | None = None
@@ -102,10 +104,8 @@ class Schema(Settings):
     @property
     def inputs(self) -> list[Column]:
         """How each feature's column is read, in the order of their declarations."""
-        return [
-            dataclasses.replace(feature.column(name), missing=self.missing)
-            for name, feature in self._declared()
-        ]
+        columns = (feature.column(name) for name, feature in self._declared())
+        return [dataclasses.replace(one, missing=self.missing + one.missing) for one in columns]
 
     @property
     def input_columns(self) -> list[str]:
@@ -120,12 +120,13 @@ class Schema(Settings):
         return list(dict.fromkeys([name for name in roles if name] + self.input_columns))
 
     @property
-    def time_format(self) -> str | None:
-        """The time column's format, which it may leave to a timestamp feature on that column."""
+    def time_column(self) -> Column | None:
+        """How the time is read. It shares what a timestamp feature on its column says."""
         if not self.time:
             return None
-        feature = dict(self.of_kind(Timestamp)).get(self.time.column)
-        return self.time.format or (feature.format if feature else None)
+        features = (c for c in self.inputs if c.name == self.time.column and c.holds == "seconds")
+        column = next(features, Column(self.time.column, "seconds", self.missing))
+        return dataclasses.replace(column, format=self.time.format or column.format)
 
     def with_numbers(self, forms: dict[str, Any]) -> Self:
         """This schema with the given settings on every numeric feature."""
@@ -141,6 +142,12 @@ class Schema(Settings):
     def _declared(self) -> list[tuple[str, Categorical | TokenList | Numeric | Timestamp]]:
         plain = [one for one in self.features if not isinstance(one, Cross)]
         return [(name, one) for one in plain for name in one.columns]
+
+    @pydantic.field_validator("separator")
+    @classmethod
+    def _typed_tab(cls, separator: str | None) -> str | None:
+        """YAML reads an escape only inside double quotes."""
+        return "\t" if separator in ("\\t", "tab") else separator
 
     @pydantic.field_validator("encoding")
     @classmethod
@@ -173,7 +180,11 @@ class Schema(Settings):
 
 
 def _meaning(part: Any) -> Any:
-    """A schema's keys, less those that say how files are written."""
+    """A schema's keys, less those that say how files are written and the defaults for flags."""
     if isinstance(part, dict):
-        return {key: _meaning(value) for key, value in part.items() if key not in SPELLING}
+        return {
+            key: _meaning(value)
+            for key, value in part.items()
+            if key not in SPELLING | FLAG_DEFAULTS
+        }
     return list(map(_meaning, part)) if isinstance(part, list) else part

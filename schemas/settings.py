@@ -33,8 +33,8 @@ class DataSettings(Settings):
     )
     numbers: NumberForms | None = None
     max_rows: PositiveInt | None = Field(None, description="read only the first N labelled rows")
-    max_bad_rows: NonNegativeInt = Field(
-        0, description="set up to N malformed rows aside, instead of stopping"
+    max_bad_rows: NonNegativeInt | None = Field(
+        None, description="set up to N malformed rows aside, instead of stopping"
     )
     keep_negatives: float = Field(
         1.0, gt=0, le=1, description="the share of training negatives to keep"

@@ -9,6 +9,8 @@ os.environ |= {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true"}
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+import tensorflow as tf  # noqa: E402
+
 from pipeline.prepare import prepare  # noqa: E402
 from tests import logs  # noqa: E402
 from trainer.train import train  # noqa: E402
@@ -31,3 +33,11 @@ def real_data():
     if not os.environ.get("CTR_REAL_DATA"):
         pytest.skip("CTR_REAL_DATA does not name the folder of real samples")
     return Path(os.environ["CTR_REAL_DATA"])
+
+
+@pytest.fixture(scope="session")
+def new(shop):
+    """Unlabelled rows, and the export's scores of them."""
+    frame = logs.shop_rows(700, seed=1).drop(columns=["clicked", "weight"])
+    serve = tf.saved_model.load(str(shop.run / "export/1")).signatures["serving_default"]
+    return frame, serve(**logs.shop_request(frame))["probability"].numpy()

@@ -1,21 +1,26 @@
 """Small synthetic logs, and ways to read results back that do not go through the trainer."""
 
+import io
 import json
 import os
 import subprocess
 import sys
+import tarfile
+import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import tensorflow as tf
 import yaml
 
-from pipeline.columns.typed import Purpose
+from pipeline.columns.wanted import Wanted
 from pipeline.inputs import sources
 from pipeline.prepare import prepare
-from pipeline.read import rows
+from pipeline.read import deciding, rows
 from pipeline.read.blocks import Reader
 from schemas.schema import Schema
 from trainer.training.loop import Loop, State
@@ -132,17 +137,20 @@ def schema_of(text):
     return Schema.parse(yaml.load(text, yaml.BaseLoader), "schema")
 
 
-def read(path, schema, *, training=True, max_bad_rows=0, chunk_bytes=1 << 20):
+def read(path, schema, *, training=True, max_bad_rows=0, chunk_bytes=1 << 20, how=rows.read):
     """A file's typed rows, as lists with None for NaN, and its bad rows. It runs no Beam job."""
-    purpose = Purpose(schema, training)
-    reader, columns, bad = Reader(purpose, 10_000, chunk_bytes), {}, []
-    for source in sources.find({None: [str(path)]}):
+    files, _ = sources.find({None: [str(path)]})
+    formats = deciding.formats(Wanted(schema, training), files, fitting=True)
+    wanted = Wanted(schema, training, formats)
+    reader, columns, bad = Reader(wanted, 10_000, chunk_bytes), {}, []
+    for source in files:
         for span in reader.spans(source):
             for block in reader.blocks(span, []):
-                parsed = rows.read([block], purpose, max_bad_rows)
+                parsed = how([block], wanted, max_bad_rows)
                 bad += parsed.bad
                 for name, values in parsed.table.to_pydict().items():
-                    columns.setdefault(name, []).extend(None if v != v else v for v in values)
+                    if name != "key" or not training:
+                        columns.setdefault(name, []).extend(None if v != v else v for v in values)
     return columns, bad
 
 
@@ -153,6 +161,8 @@ def prepared(folder, schema, train, valid=None, **settings):
     for name, columns in {"train": train, "valid": valid or train}.items():
         frame = pd.DataFrame(columns)
         frame.insert(0, "y", frame.pop("y") if "y" in frame else np.arange(len(frame)) % 2)
+        if name == "valid" and valid is None:  # In the same order, they would be a copy.
+            frame = frame[::-1]
         frame.to_csv(folder / f"{name}.csv", index=False, lineterminator="\r\n")
     settings = {"schema": folder / "schema.yaml", "valid_input": folder / "valid.csv"} | settings
     return prepare(folder / "train.csv", folder / "data", **settings)
@@ -220,3 +230,53 @@ def fit(data, team=None, **settings):
     learner = build(data, config, team)
     Loop(learner, data, config, team, RunFolder("")).train(state)
     return learner, state
+
+
+def tar(members):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        for name, text in members.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(as_bytes(text))
+            archive.addfile(entry, io.BytesIO(as_bytes(text)))
+    return buffer.getvalue()
+
+
+def zipped(members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return buffer.getvalue()
+
+
+def parquet(columns, **options):
+    buffer = io.BytesIO()
+    pyarrow.parquet.write_table(pa.table(columns), buffer, row_group_size=2, **options)
+    return buffer.getvalue()
+
+
+def save(folder, content, name="log"):
+    path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(as_bytes(content))
+    return path
+
+
+def as_bytes(content):
+    return content if isinstance(content, bytes) else content.encode()
+
+
+SMALL_TEXT = (
+    "columns: [y, n, a, b]\nlabel: y\nmissing: '?'\nfeatures: [numeric: n, categorical: [a, b]]\n"
+)
+
+
+SMALL = schema_of(SMALL_TEXT)
+HEADER, BODY = "y,n,a,b\n", "1,260,x,é\n0,,349,\n1,-1.5,x y,z\n"
+CLEAN = {
+    "label": [1, 0, 1],
+    "number/n": [260, None, -1.5],
+    "token/a": ["x", "349", "x y"],
+    "token/b": ["é", "", "z"],
+}

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from schemas.errors import UserError
-from schemas.files import storage
+from schemas.files import mirror, storage
 from schemas.format import records
 from schemas.format.id_map import IdMap
 from schemas.format.manifest import Manifest, Shard
@@ -49,7 +49,8 @@ class Data:
         return cls(folder, Manifest.load(folder))
 
     def check(self, *splits: str) -> None:
-        """Refuses a folder in which a shard is missing or has another size than was written."""
+        """Refuses a damaged folder. Records are checked as they are read, and their size here."""
+        self.manifest.verify(self.folder)
         for split in splits:
             sizes = {file.path: file.size for file in storage.walk(f"{self.folder}/{split}")}
             for shard in self.manifest.shards[split]:
@@ -148,7 +149,7 @@ class Data:
         return sorted(shares[worker.index], key=shards.index), False
 
     def _path(self, shard: Shard) -> str:
-        return storage.for_tensorflow(f"{self.folder}/{shard.path}")
+        return mirror.for_tensorflow(f"{self.folder}/{shard.path}")
 
     def _window_rows(self) -> int:
         return WINDOW_BYTES // (4 * self.manifest.layout.row_cells)

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from schemas.errors import StorageError
 from schemas.files import storage
+from schemas.format.manifest import checksums
 from schemas.format.request import Request
 from schemas.format.run import EXPORT_EXTRAS
 from schemas.format.transform import Transform, row_specs
@@ -17,6 +18,7 @@ from trainer.layers.network import Batch, Network
 def export(network: Network, data: Data, path: str) -> None:
     """Writes a SavedModel that needs nothing but TensorFlow."""
     layout = network.layout
+    data.manifest.verify(data.folder)
     module = tf.Module()
     module.transform = transform = Transform(data.folder, layout)
     copies = network.export_copies()
@@ -43,7 +45,7 @@ def export(network: Network, data: Data, path: str) -> None:
     def function(body: Any, *signature: Any) -> Any:
         return tf.function(body, input_signature=signature, autograph=False)
 
-    request = Request(layout, transform)
+    request = Request(layout, data.manifest.formats, transform)
     module.encoded_logits = function(encoded_logits, network.inputs)
     module.row_logits = function(row_logits, row_specs(layout))
     signatures = {
@@ -55,5 +57,6 @@ def export(network: Network, data: Data, path: str) -> None:
             tf.saved_model.save(module, local, signatures)
         except tf.errors.ResourceExhaustedError as error:
             raise StorageError(f"cannot write the export: {error.message}") from None
-        data.manifest.save(f"{local}/{EXPORT_EXTRAS}")
+        own = {"checksums": checksums(local, storage.names(local))}
+        data.manifest.model_copy(update=own).save(f"{local}/{EXPORT_EXTRAS}")
         storage.copy_folder(local, path)

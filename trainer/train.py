@@ -24,6 +24,13 @@ from trainer.training.team import Team
 
 Path = str | os.PathLike[str]
 
+LOST_CONTACT = (
+    tf.errors.AbortedError,
+    tf.errors.CancelledError,
+    tf.errors.DeadlineExceededError,
+    tf.errors.UnavailableError,
+)
+
 
 @quiet.quietly()
 def train(
@@ -54,16 +61,20 @@ def train(
     team = Team.create(chosen.strategy)
     chosen = setup.for_team(chosen, prepared, team)
     prepared.check(*SPLITS)
+    for note in prepared.manifest.notes if team.chief else ():
+        log.info("note: %s", note)
     job = setup.job_name(chosen, prepared, earlier, factory)
+    network = setup.network(prepared, chosen, team, factory)
+    state = State(model=network.digest() if factory else None)
     with contextlib.ExitStack() as stack:
         try:
-            run_folder, resume = _open_folder(stack, team, folder, job, overwrite)
+            run_folder, resume = _open_folder(stack, team, folder, job, state.model, overwrite)
             if run_folder.path:
                 loop = Loop(
-                    setup.build(prepared, chosen, team, factory), prepared, chosen, team, run_folder
+                    setup.learner(network, chosen, team), prepared, chosen, team, run_folder
                 )
-                finish(loop, fit(loop, resume, earlier, progress))
-        except tf.errors.OpError as error:
+                finish(loop, fit(loop, state, resume, earlier, progress))
+        except LOST_CONTACT as error:
             if team.worker.count == 1:
                 raise
             raise UserError(
@@ -74,15 +85,20 @@ def train(
 
 
 def _open_folder(
-    stack: contextlib.ExitStack, team: Team, folder: str, job: str, overwrite: bool
+    stack: contextlib.ExitStack,
+    team: Team,
+    folder: str,
+    job: str,
+    model: str | None,
+    overwrite: bool,
 ) -> tuple[RunFolder, int | None]:
     """The run's folder, and the step to resume from. The chief decides for every worker."""
     run_folder, verdict = None, {}
     if team.chief:
         try:
             run_folder = stack.enter_context(chiefs_folder(folder, job, overwrite))
-            steps = run_folder.steps() if run_folder.path else []
-            verdict = {"path": run_folder.path, "resume": max(steps, default=None), "job": job}
+            resume = run_folder.last_whole(model, overwrite) if run_folder.path else None
+            verdict = {"path": run_folder.path, "resume": resume, "job": job}
         except UserError as error:
             verdict = {"error": str(error)}
     verdict = team.announce(verdict)
@@ -93,9 +109,8 @@ def _open_folder(
     return run_folder or RunFolder(verdict["path"]), verdict["resume"]
 
 
-def fit(loop: Loop, resume: int | None, earlier: str | None, progress: bool) -> State:
+def fit(loop: Loop, state: State, resume: int | None, earlier: str | None, progress: bool) -> State:
     """Trains from the step `resume`, an `earlier` run or the start, to the best weights."""
-    state = State()
     if resume is not None:
         log.info("Resuming from step %s", f"{resume:,}")
         state = State(**checkpoints.restore(loop.folder.checkpoint(resume), loop.learner))
@@ -114,7 +129,8 @@ def finish(loop: Loop, state: State) -> None:
     loop.folder.close()
     if not (output := loop.folder.output):
         return
-    version = int(Run.load(output.folder).export.split("/")[1]) + 1 if output.finished else 1
+    versions = [name.split("/")[0] for name in storage.names(f"{output.folder}/export")]
+    version = 1 + max(map(int, filter(str.isdecimal, versions)), default=0)
     run = Run(
         model=config.model,
         valid=scores["valid"] and scores["valid"].summary(),

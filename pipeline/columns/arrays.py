@@ -1,7 +1,10 @@
 """Views of Arrow arrays, for NumPy."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 
@@ -22,3 +25,31 @@ def text_buffers(tokens: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]
     _, offset_buffer, data = tokens.buffers()
     offsets = np.frombuffer(offset_buffer, np.int32, len(tokens) + 1, 4 * tokens.offset)
     return offsets - offsets[0], np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
+
+
+def all_bytes(text: pa.Array) -> bytes:
+    """A string array's data, in which a search is far quicker than one in each value."""
+    data = text.buffers()[2]
+    return data.to_pybytes() if data else b""
+
+
+def matches(text: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    return as_mask(pc.match_substring_regex(text, pattern))
+
+
+def distinct(cells: Any) -> tuple[pa.Array, NDArray[np.int32]]:
+    """A column's distinct values, null among them, and each row's index into them."""
+    if pa.types.is_dictionary(cells.type) or pa.types.is_null(cells.type):
+        cells = cells.cast(getattr(cells.type, "value_type", pa.string()))
+    if isinstance(kind := cells.type, pa.BaseExtensionType):
+        values, indices = distinct(whole(cells).storage)
+        return pa.ExtensionArray.from_storage(kind, values), indices
+    encoded = pc.dictionary_encode(cells, null_encoding="encode")
+    parts = getattr(encoded, "chunks", [encoded]) or [whole(encoded)]  # They share a dictionary.
+    return parts[0].dictionary, np.concatenate([part.indices.to_numpy() for part in parts])
+
+
+def any_per_row(flags: NDArray[np.bool_], lengths: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Whether each row of a column of lists has a flagged item."""
+    rows = np.searchsorted(np.cumsum(lengths), np.flatnonzero(flags), "right")
+    return np.bincount(rows, minlength=len(lengths)) > 0

@@ -1,55 +1,159 @@
-"""Turns a column of any type into seconds since 1970, however its dates are written."""
+"""Turns a column of any type into seconds since 1970.
+
+Most spellings of a time explain themselves. A column's format settles the others: which of the
+day and the month comes first, and what a bare number counts. `detect` chooses it once, so that
+`parse` reads each cell without looking at its neighbours.
+"""
 
 import contextlib
 import re
-import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
-from pandas.tseries.api import guess_datetime_format
 
-from pipeline.columns import numerals
-from pipeline.columns.arrays import as_mask, whole
-from pipeline.columns.tokens import EMPTY, tokens
+from pipeline.columns import dates, numerals, tokens
+from pipeline.columns.arrays import distinct, matches, whole
+from pipeline.columns.dates import DAY, ORDERS, Seconds
+from schemas.columns import Column
+from schemas.format.tidying import LARGEST_SECONDS, SMALLER_UNITS
 
+ISO = "iso"  # The format of a column that has only spellings that explain themselves.
 PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-MAX_SPELLINGS = 8
-COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?$"  # 20240131, 202401311200
-COMPACT_HOURS = r"^20\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d$"  # Or else epoch seconds in the 2030s.
-# The formats for plain numbers: the number at 1 January 1970, and the seconds in a unit.
-COUNTS = {"seconds": (0, 1), "spreadsheet": (25_569, 86_400)}
-SPREADSHEET_DAYS = (32_874, 73_051)  # From 1990 to 2100.
+SMALLEST_EPOCH = 1e8  # In 1973. A smaller number is more likely to count something else.
+SPREADSHEET_1970, SPREADSHEET_DAYS = 25_569, (32_874, 73_051)  # The days from 1990 to 2100.
+# As epoch times, these would all lie before 1977.
+PLAINLY_PACKED = ["%Y%m%d", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%d%H%M%S%L"]
+PACKED_HOURS = "%Y%m%d%H"  # Or else epoch seconds in the 2030s.
+PACKED = [
+    *PLAINLY_PACKED,
+    PACKED_HOURS,
+    "%y%m%d%H",
+    "%d%m%Y",
+    "%m%d%Y",
+    "%y%m%d",
+    "%d%m%y",
+    "%m%d%y",
+    "%Y%m",
+]
 
-Seconds = NDArray[np.floating]
 
+def detect(cells: Any, column: Column, clock: bool = True) -> str | None:
+    """The format that most of these cells have, or None if they leave it in doubt.
 
-def seconds(column: Any, missing: Sequence[str], spelling: str | None, clock: bool) -> Seconds:
-    """A column as epoch seconds: NaN where it is missing, and infinite where it is no clear time.
-
-    A time without a zone is UTC. Without `clock` only the order matters, and so the unit does not.
+    Without `clock` only the order of the times matters, and so their unit does not.
     """
-    if pa.types.is_date(column.type):
-        column = column.cast(pa.timestamp("ms"))
-    if pa.types.is_timestamp(column.type):
-        return _from_timestamps(whole(column))
-    if not (spelling or missing) and len(column) and re.match(r"\d{4}-", str(column[0])):
-        with contextlib.suppress(pa.ArrowInvalid):  # Times seldom repeat, so try them as they are.
-            return _from_timestamps(whole(column).cast(pa.timestamp("us")))
-    encoded = tokens(column, missing)
-    text = encoded.dictionary
-    present = ~as_mask(pc.is_in(text, pa.array([EMPTY.as_py(), "NaT", *numerals.NO_NUMBER])))
-    values = np.full(len(text), np.nan)
+    if pa.types.is_temporal(cells.type):
+        return ISO
+    found, indices = distinct(cells)
+    text = tokens.from_text(tokens.as_text(found), column)
+    numbers = numerals.from_text(text, ".")
+    rows = np.where(np.isnan(numbers), 0, np.bincount(indices, minlength=len(text)))
+    numeric = np.isfinite(numbers)
+    if not rows.any():
+        return None
+    if 2 * rows[numeric].sum() > rows.sum():
+        return _detect_numbers(numbers[numeric], rows[numeric], clock)
+    return _detect_order(text.filter(~numeric), rows[~numeric])
+
+
+def parse(cells: Any, column: Column) -> Seconds:
+    """Epoch seconds: NaN where a cell is missing, and infinite where it is no clear time.
+
+    A time without a zone is UTC.
+    """
+    spelling, cells = column.format or ISO, whole(cells)
+    if pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("ms"))
+    if pa.types.is_timestamp(cells.type):
+        seconds = _from_timestamps(cells)
+    elif "%" in spelling and spelling not in PACKED:
+        seconds = _from_cells(cells, column, spelling)
+    elif numerals.is_numeric(cells.type):
+        numbers = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        seconds = _from_numbers(numbers, spelling)
+    else:
+        quick = _tidy_cells(cells, spelling) if len(cells) and not column.missing else None
+        seconds = _from_cells(cells, column, spelling) if quick is None else quick
+    if column.missing:  # A marker matches however its time is written.
+        markers = _from_text(pa.array(column.missing), spelling)
+        seconds = np.where(np.isin(seconds, markers[np.isfinite(markers)]), np.nan, seconds)
+        if numerals.is_numeric(cells.type):
+            seconds[np.isin(cells.to_numpy(zero_copy_only=False), column.missing_numbers)] = np.nan
+    return seconds
+
+
+def _detect_numbers(numbers: Seconds, rows: Any, clock: bool) -> str | None:
+    numbers, rows = numbers[numbers > 0], rows[numbers > 0]  # 0 and -1 stand in for no time.
+    fitting = {one: rows[np.isfinite(dates.from_digits(numbers, one))].sum() for one in PACKED}
+    best = [one for one in PACKED if fitting[one] == max(fitting.values())]
+    if 2 * fitting[best[0]] > rows.sum():
+        return best[0] if len(best) == 1 or best[0] in PLAINLY_PACKED else None
+    if not rows.any():
+        return None if clock else "seconds"
+    if rows[numbers >= SMALLEST_EPOCH].sum() >= 0.99 * rows.sum():
+        return "epoch"
+    first, last = SPREADSHEET_DAYS
+    days = 2 * rows[(numbers >= first) & (numbers < last)].sum() > rows.sum()
+    return None if clock and days and numbers.max() < last else "seconds"
+
+
+def _detect_order(text: pa.Array, rows: Any) -> str | None:
+    def merit(*orders: str) -> tuple[int, int]:
+        """The rows that read. Of two orders that read as many, a log's has the fewer years."""
+        seconds = dates.from_text(text, orders)
+        read = np.isfinite(seconds)
+        years = np.unique(seconds[read].astype(np.int64).astype("M8[s]").astype("M8[Y]"))
+        return int(rows[read].sum()), -len(years)
+
+    plain = merit()
+    if plain[0] == rows.sum():
+        return ISO
+    (best, order), (rival, _), _ = sorted(((merit(one), one) for one in ORDERS), reverse=True)
+    return ISO if best[0] == plain[0] else order if best > rival else None
+
+
+def _tidy_cells(cells: pa.Array, spelling: str) -> Seconds | None:
+    """Times seldom repeat, so a column of plain ISO times or numbers is converted as it is."""
+    with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        if re.match(r"\d{4}-", first := str(cells[0])):
+            zone = "UTC" if re.search(r"Z$|:.*[+-]", first) else None
+            return _from_timestamps(cells.cast(pa.timestamp("us", zone)))
+        if first[:1].isdecimal():
+            return _from_numbers(cells.cast(pa.float64()).to_numpy(zero_copy_only=False), spelling)
+    return None
+
+
+def _from_cells(cells: pa.Array, column: Column, spelling: str) -> Seconds:
+    found, indices = distinct(cells)
+    text = tokens.as_text(found)
+    seconds = np.full(len(text), np.nan)
+    present = ~numerals.is_blank(tokens.from_text(text, column))
     if present.any():
-        values[present] = _read(text.filter(present), spelling)
-        first, last = SPREADSHEET_DAYS
-        if clock and not spelling and ((values >= first) & (values < last))[present].all():
-            values[present] = np.inf  # A spreadsheet's days, or else seconds on 1 January 1970.
-    return values[encoded.indices.to_numpy()]
+        text = text.filter(present)
+        quick = None if "%" in spelling else _tidy_cells(text, spelling)
+        seconds[present] = _from_text(text, spelling) if quick is None else quick
+    return seconds[indices]
+
+
+def _from_text(text: pa.Array, spelling: str) -> Seconds:
+    seconds = np.full(len(text), np.inf)
+    if "%" in spelling and spelling not in PACKED:
+        whole_numbers = pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1").to_pandas()
+        stamps = pd.to_datetime(whole_numbers, format=spelling, errors="coerce", utc=True)
+        seconds = np.nan_to_num(_from_timestamps(whole(pa.array(stamps))), nan=np.inf)
+    unread, numeric = np.isinf(seconds), matches(text, numerals.PLAIN)
+    if spelling == "spreadsheet":  # Which may write a decimal comma.
+        numeric |= matches(text, r"^\d+,\d+$")
+    if (rows := unread & numeric).any():
+        numbers = pc.replace_substring(text.filter(rows), ",", ".").cast(pa.float64())
+        seconds[rows] = _from_numbers(numbers.to_numpy(), spelling)
+    if (rows := unread & ~numeric).any():
+        orders = (spelling,) if spelling in ORDERS else () if "%" in spelling else tuple(ORDERS)
+        seconds[rows] = dates.from_text(text.filter(rows), orders)
+    return seconds
 
 
 def _from_timestamps(stamps: pa.Array) -> Seconds:
@@ -57,60 +161,23 @@ def _from_timestamps(stamps: pa.Array) -> Seconds:
     return counts / PER_SECOND[stamps.type.unit]
 
 
-def _read(text: pa.Array, spelling: str | None) -> Seconds:
-    if spelling in COUNTS:
-        origin, unit = COUNTS[spelling]
-        return np.round((numerals.numbers(text, (), None) - origin) * unit, 3)
-    if spelling:
-        return _strptime(text, spelling)
-    values = np.full(len(text), np.inf)
-    epoch = as_mask(pc.match_substring_regex(text, numerals.PLAIN))
-    if pc.match_substring_regex(text, COMPACT).false_count == 0:
-        return _dates(text)
-    if pc.match_substring_regex(text, COMPACT_HOURS).false_count == 0:
-        return values
-    values[epoch] = text.filter(epoch).cast(pa.float64()).to_numpy()
-    for _ in "milli", "micro", "nano":  # 1e11 seconds would lie in the year 5138.
-        values = np.where(np.abs(values) >= 1e11, values / 1000, values)
-    if not epoch.all():
-        values[~epoch] = _dates(text.filter(~epoch))
-    return values
-
-
-def _dates(text: pa.Array) -> Seconds:
-    for zone in None, "UTC":
-        try:
-            return _from_timestamps(text.cast(pa.timestamp("us", zone)))
-        except pa.ArrowInvalid:
-            continue
-    values = _strptime(text, "ISO8601")
-    untried = np.isinf(values)
-    for _ in range(MAX_SPELLINGS):
-        if not untried.any():
-            break
-        first = int(untried.argmax())
-        readings = [_strptime(text, spelling) for spelling in _spellings(text[first].as_py())]
-        readings.sort(key=lambda reading: np.isinf(reading).sum())
-        untried[first] = False
-        if readings:
-            best, rival = readings[0], readings[-1]
-            # Day first and month first may read equally many dates. Then neither is a safe guess.
-            doubtful = (best != rival) & (np.isinf(best).sum() == np.isinf(rival).sum())
-            values = np.where(np.isinf(values) & ~doubtful, best, values)
-            untried &= np.isinf(best) & np.isinf(rival)
-    return values
-
-
-def _spellings(example: str) -> list[str]:
-    plain = re.sub(r" ?[AaPp][Mm]$", "", example)  # pandas guesses wrongly at a 12-hour clock.
-    with warnings.catch_warnings(action="ignore"):
-        orders = [False] if example[:4].isdigit() else [False, True]
-        guesses = {guess_datetime_format(plain, dayfirst=order) or "" for order in orders} - {""}
-    suffix = example[len(plain) : -2] + "%p"
-    return [one if plain == example else one.replace("%H", "%I") + suffix for one in guesses]
-
-
-def _strptime(text: pa.Array, spelling: str) -> Seconds:
-    stamps = pd.to_datetime(text.to_pandas(), format=spelling, errors="coerce", utc=True)
-    values = _from_timestamps(whole(pa.array(stamps)))
-    return np.where(np.isnan(values), np.inf, values)
+def _from_numbers(numbers: Seconds, spelling: str) -> Seconds:
+    if spelling == "seconds":
+        return numbers.copy()
+    seconds = numbers
+    for _ in range(SMALLER_UNITS):
+        seconds = np.where(np.abs(seconds) >= LARGEST_SECONDS, seconds / 1000, seconds)
+    if spelling == "spreadsheet":
+        days = np.round((numbers - SPREADSHEET_1970) * DAY, 3)
+        return np.where(numbers < SMALLEST_EPOCH, days, seconds)
+    if spelling != "epoch":
+        hours = np.isfinite(dates.from_digits(numbers, PACKED_HOURS))
+        seconds[hours | (numbers < SMALLEST_EPOCH)] = np.inf
+    readings = [dates.from_digits(numbers, packed) for packed in PLAINLY_PACKED]
+    if spelling in PACKED:
+        if spelling != PACKED_HOURS:  # A mistyped date of its length is not an epoch time.
+            seconds[np.floor(np.log10(np.fmax(numbers, 1))) + 1 == dates.digits(spelling)] = np.inf
+        readings.append(dates.from_digits(numbers, spelling, last_year=9999))
+    for reading in readings:
+        seconds = np.where(np.isfinite(reading), reading, seconds)
+    return seconds

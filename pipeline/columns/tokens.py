@@ -1,6 +1,9 @@
 """Turns a column of any type into tokens, working on its distinct values."""
 
-from collections.abc import Sequence
+import contextlib
+import functools
+import re
+import uuid
 from typing import Any
 
 import numpy as np
@@ -8,85 +11,109 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline.columns import literals
-from pipeline.columns.arrays import as_mask, whole
-from schemas.format.tidying import BOOLEANS, SPACES, WHOLE_FLOAT
+from pipeline.columns.arrays import all_bytes, distinct, matches
+from pipeline.columns.faults import Faults
+from schemas.columns import Column
+from schemas.format import tidying
 
 EMPTY = pa.scalar("")
-SPELLED_BOOLEANS = pa.array(list(BOOLEANS))
+SPELLED_BOOLEANS = pa.array(list(tidying.BOOLEANS))
+ROUNDED = r"^-?(\d(\.\d+)?[eE]\+\d+|(9\d{15}|\d{17,})\.0)$"
+ROUNDED_ID = "is an id that has been through a float, and may have lost digits; keep ids as text"
+CONTROL = r"[\x00-\x08\x0e-\x1f]"
 
 
-def distinct_text(column: Any, missing: Sequence[str] = ()) -> tuple[pa.Array, NDArray[np.int32]]:
-    """A column's values as trimmed text, with "" for missing, and an index into them per row."""
-    if pa.types.is_dictionary(column.type) or pa.types.is_null(column.type):
-        column = column.cast(getattr(column.type, "value_type", pa.string()))
-    encoded = pc.dictionary_encode(column, null_encoding="encode")
-    parts = getattr(encoded, "chunks", [encoded]) or [whole(encoded)]  # They share a dictionary.
-    indices = np.concatenate([part.indices.to_numpy() for part in parts])
-    return as_text(parts[0].dictionary, missing), indices
-
-
-def as_text(values: pa.Array, missing: Sequence[str] = ()) -> pa.Array:
-    """Values as trimmed text. Whole floats read as integers, and missing values as ""."""
-    text = values if values.type == pa.string() else values.cast(pa.string())
-    if pa.types.is_floating(values.type):
-        numbers = values.to_numpy(zero_copy_only=False)
-        is_whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < 2.0**63)
-        integers = pa.array(np.where(is_whole, numbers, 0).astype(np.int64)).cast(pa.string())
-        text = pc.if_else(np.isnan(numbers), EMPTY, pc.if_else(is_whole, integers, text))
-    text = pc.utf8_trim(text.fill_null(EMPTY) if text.null_count else text, SPACES)
-    return pc.if_else(pc.is_in(text, pa.array(missing)), EMPTY, text) if missing else text
-
-
-def tokens(column: Any, missing: Sequence[str] = ()) -> pa.DictionaryArray:
+def tokens(cells: Any, column: Column, faults: Faults) -> pa.DictionaryArray:
     """A column as tokens. Two entries of the dictionary may be equal after tidying."""
-    text, indices = distinct_text(column)
-    if pc.ends_with(text, ".0").true_count:
-        text = pc.replace_substring_regex(text, WHOLE_FLOAT, r"\1")
-    if (booleans := pc.is_in(text, SPELLED_BOOLEANS)).true_count:
-        text = pc.if_else(booleans, pc.ascii_lower(text), text)
-    return dictionary_array(as_text(text, missing) if missing else text, indices)
+    values, indices = distinct(cells)
+    text = as_text(values)
+    if (lost := rounded(text)) is not None:
+        faults.check(lost[indices], column.name, ROUNDED_ID)
+    return dictionary_array(from_text(text, column), indices)
+
+
+def from_text(text: pa.Array, column: Column) -> pa.Array:
+    """Trimmed text as tokens, with "" for the missing markers."""
+    text = tidy(text, column)
+    return pc.if_else(pc.is_in(text, _markers(column)), EMPTY, text) if column.missing else text
+
+
+def rounded(text: pa.Array) -> NDArray[np.bool_] | None:
+    """Which values are large numbers as a float writes them, or None if that is none."""
+    data = all_bytes(text)
+    if b"+" not in data and b"." not in data:
+        return None
+    found = matches(text, ROUNDED)
+    return found if found.any() else None
+
+
+def tidy(text: pa.Array, column: Column) -> pa.Array:
+    """Applies `schemas.format.tidying` to trimmed text."""
+    data = all_bytes(text)
+    if (b"." in data or b":" in data) and pc.ends_with(text, "0").true_count:
+        text = pc.replace_substring_regex(text, *tidying.ADDED_ZEROS[column.tidying])
+    if column.lowercase:
+        for letter, lower in tidying.SPECIAL_CASES.items():
+            text = pc.replace_substring(text, letter, lower)
+        return pc.utf8_lower(text)
+    if (b"T" in data or b"F" in data) and (found := pc.is_in(text, SPELLED_BOOLEANS)).true_count:
+        text = pc.if_else(found, pc.ascii_lower(text), text)
+    return text
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _markers(column: Column) -> pa.Array:
+    markers = pa.array(column.missing, pa.string())
+    return tidy(as_text(markers), column) if column.tidying > 1 else markers
+
+
+def as_text(values: pa.Array) -> pa.Array:
+    """Values as trimmed text, with "" for a null. Whole floats read as integers."""
+    kind = values.type
+    if kind == pa.string():
+        text = values
+    elif pa.types.is_floating(kind):
+        text = _floats_as_text(values)
+    elif pa.types.is_decimal(kind):  # Arrow writes a zero with many places as 0E-10.
+        text = pc.replace_substring_regex(values.cast(pa.string()), r"^0E-\d+$", "0")
+    elif kind == pa.uuid():
+        text = pa.array([one and str(one) for one in values.to_pylist()], pa.string())
+    elif "binary" in str(kind):
+        text = _binary_as_text(values)
+    else:
+        text = values.cast(pa.string())
+    return pc.utf8_trim(text.fill_null(EMPTY) if text.null_count else text, tidying.SPACES)
+
+
+def bytes_as_text(value: bytes) -> str:
+    """Text as it is, a binary id of 16 bytes as a UUID, and any other in hexadecimal."""
+    with contextlib.suppress(UnicodeDecodeError):
+        if not re.search(CONTROL, text := value.decode()):
+            return text
+    return str(uuid.UUID(bytes=value)) if len(value) == 16 else value.hex()
+
+
+def _binary_as_text(values: pa.Array) -> pa.Array:
+    with contextlib.suppress(pa.ArrowInvalid):
+        text = values.cast(pa.string())
+        if not pc.match_substring_regex(text, CONTROL).true_count:
+            return text
+    return pa.array([bytes_as_text(one or b"") for one in values.to_pylist()], pa.string())
+
+
+def _floats_as_text(values: pa.Array) -> pa.Array:
+    numbers = values.to_numpy(zero_copy_only=False)
+    is_whole = np.isfinite(numbers) & (numbers == np.floor(numbers))
+    exact = is_whole & (np.abs(numbers) < 2.0 ** (np.finfo(numbers.dtype).nmant + 1))
+    integers = pa.array(np.where(exact, numbers, 0).astype(np.int64)).cast(pa.string())
+    text = pc.if_else(exact, integers, values.cast(pa.string()))
+    if (large := is_whole & ~exact).any():
+        written = pa.array(list(map(np.format_float_scientific, numbers[large])), pa.string())
+        text = pc.replace_with_mask(text, large, pc.replace_substring(written, ".e", "e"))
+    return pc.if_else(np.isnan(numbers), EMPTY, text)
 
 
 def dictionary_array(text: pa.Array, indices: NDArray[np.integer]) -> pa.DictionaryArray:
     """Tokens with the narrowest indices that will do, which keeps the scratch files small."""
     narrow = np.int8 if len(text) < 2**7 else np.int16 if len(text) < 2**15 else np.int32
     return pa.DictionaryArray.from_arrays(indices.astype(narrow, copy=False), text, safe=False)
-
-
-def split(column: Any, separator: str) -> tuple[pa.Array, NDArray[np.int64]]:
-    """The items of a column of lists, joined or in brackets, and how many each row has."""
-    column = whole(column)
-    if not pa.types.is_nested(column.type):
-        text = as_text(column)
-        blank = pa.scalar(None, pa.string())
-        column = pc.split_pattern(pc.if_else(pc.equal(text, EMPTY), blank, text), separator)
-        if pc.starts_with(text, "[").true_count:
-            cells = pc.dictionary_encode(text)
-            lists = pa.array(map(literals.items, cells.dictionary.to_pylist()), column.type)
-            column = pc.coalesce(lists.take(cells.indices), column)
-    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-    return pc.list_flatten(column), lengths.astype(np.int64)
-
-
-def padded(
-    items: pa.DictionaryArray, lengths: NDArray[np.int64], width: int
-) -> tuple[pa.FixedSizeListArray, NDArray[np.int64]]:
-    """The first `width` items of each row that are not missing, padded with "".
-
-    Also returns each slot's index among the items, with -1 for padding.
-    """
-    indices = items.indices.to_numpy()
-    present, counts = np.arange(len(indices)), lengths
-    if not (named := as_mask(pc.not_equal(items.dictionary, EMPTY))).all():
-        present = np.flatnonzero(named.take(indices))
-        counts = np.diff(np.searchsorted(present, np.cumsum(lengths)), prepend=0)
-    if counts.max(initial=0) > width:
-        places = np.arange(len(present)) - np.repeat(np.cumsum(counts) - counts, counts)
-        present, counts = present[places < width], np.minimum(counts, width)
-    shifts = np.arange(len(counts)) * width - (np.cumsum(counts) - counts)
-    source = np.full(len(lengths) * width, -1)
-    source[np.arange(len(present)) + np.repeat(shifts, counts)] = present
-    text = pa.concat_arrays([items.dictionary, pa.array([""])])
-    slots = np.append(indices.astype(np.int32), np.int32(len(text) - 1)).take(source)
-    return pa.FixedSizeListArray.from_arrays(dictionary_array(text, slots), width), source

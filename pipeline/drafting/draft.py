@@ -1,96 +1,138 @@
-"""Writes guesses about a file's columns down as a schema to be checked."""
+"""Drafts a schema for a log, and checks that it reads the log's rows."""
 
-import json
-import re
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from pipeline.drafting.guessing import as_numbers, guess
-from pipeline.drafting.preview import preview
+from pipeline.columns import labels, numerals, times
+from pipeline.columns.arrays import distinct, matches, whole
+from pipeline.columns.faults import Faults
+from pipeline.columns.typed import typed_columns
+from pipeline.columns.wanted import Wanted
+from pipeline.drafting import label as label_guess
+from pipeline.drafting.guessing import guess
+from pipeline.drafting.preview import Preview
+from pipeline.drafting.sampled import Guess, Sampled
+from pipeline.drafting.writing import Draft
+from pipeline.inputs.sources import Paths
 from schemas.errors import UserError
-from schemas.schema import NO, YES
+from schemas.format.formats import UNDECIDED
+from schemas.schema import Label
 
-MARKERS = ("?", "NA", "N/A", "null", "NULL", "None", "nan", "NaN", r"\N")
-CLICK_WORDS = re.compile(r"1(\.0)?$|true|yes|click|t$|y$|>|pos", re.IGNORECASE)
-WORDS = ("NA", "None")  # Missing as numbers, but as tokens they may well mean something.
+MARKERS = ("?", "N/A", "#N/A", "null", "NULL", "nan", "NaN", r"\N")  # NA and None may be tokens.
+MOST_BAD = 0.01  # The share of the rows that a draft may have prepare set aside.
+MOST_EXAMPLES = 200
 
 
-def draft(path: str, label: str, rows: int = 100_000, encoding: str = "utf-8") -> str:
-    """The text of a schema for a file."""
-    found = preview(path, label, rows, encoding)
-    text = {name: _as_text(found.frame[name]) for name in found.frame}
-    markers = [one for one in MARKERS if any((cells == one).any() for cells in text.values())]
-    text = {name: _without(markers, cells) for name, cells in text.items()}
-    label_lines, clicks = _label(found.label, text.pop(found.label))
-    guesses = {name: guess(name, cells, clicks.astype(bool)) for name, cells in text.items()}
+class _Check(NamedTuple):
+    """The rows that a draft does not read."""
 
-    lines = [
-        f"# Drafted from {len(clicks):,} rows. Check each guess; docs/schema.md has every key."
-    ]
-    if not found.header:
-        lines += ["header: false", f"columns: {_quoted(list(found.frame))}"]
-    if encoding != "utf-8":
-        lines.append(f"encoding: {_quoted(encoding)}")
-    if declared := [marker for marker in markers if marker not in WORDS]:
-        lines.append(f"missing: {_quoted(declared)}  # In every column.")
-    lines += label_lines
-    if keys := [name for name, one in guesses.items() if "id-like" in one.comment and not one.kind]:
-        lines.append(f"key: {_quoted(keys[0])}  # Carried through to scores.")
-    times = [name for name, one in guesses.items() if one.kind == "timestamp"]
-    if complete := [name for name in times if (text[name] != "").all()]:
-        lines += [f"time: {_quoted(complete[0])}", "split: time"]
-    lines.append("features:")
-    for name, (kind, comment, options) in guesses.items():
-        lines.append(
-            f"  {'' if kind else '# '}- {kind or 'categorical'}: {_quoted(name)}  # {comment}"
+    rows: int
+    by_column: Counter[str]
+    examples: list[pa.Table]
+    first: str
+
+
+def draft(
+    paths: Paths,
+    label: str,
+    rows: int = 100_000,
+    encoding: str = "utf-8",
+    *,
+    positive: Sequence[Any] = (),
+    keep_leaks: bool = False,
+) -> str:
+    """The text of a schema for a log, guessed from a sample of so many `rows`.
+
+    `positive` names the label's values that are clicks. Columns that give the label away are left
+    out, unless `keep_leaks`.
+    """
+    preview = Preview(paths, label, rows, encoding)
+    sample = preview.sample()
+    drafted = _guess(preview, sample, positive, keep_leaks)
+    check = _check(preview, drafted)
+    if check.examples and len(sample) < preview.rows:  # The sample may have missed such rows.
+        sample = pa.concat_tables([sample, *check.examples])
+        drafted = _guess(preview, sample, positive, keep_leaks)
+        check = _check(preview, drafted)
+    allowed = max(1, MOST_BAD * preview.rows)
+    if unreadable := [n for n in drafted.guesses if check.by_column[n] > allowed]:
+        left_out = Guess(None, "Left out: many of its cells cannot be read.")
+        drafted.guesses |= dict.fromkeys(unreadable, left_out)
+        check = _check(preview, drafted)
+    if check.rows - check.by_column[preview.outline.label] > allowed:
+        raise UserError(
+            f"{check.rows:,} of {preview.rows:,} rows are malformed; one is {check.first}"
         )
-        lines += [f"    {key}: {_quoted(value)}" for key, value in options]
-    return "\n".join(lines) + "\n"
+    drafted.bad_rows, drafted.first_bad = check.rows, check.first
+    extent = "all" if preview.is_whole else "the first"
+    return drafted.text(f"Drafted from {len(sample):,} rows, and reads {extent} {preview.rows:,}.")
 
 
-def _quoted(value: Any) -> str:
-    """YAML that keeps a name as text. JSON is YAML, and plain words need no quotes."""
-    if isinstance(value, list):
-        return f"[{', '.join(map(_quoted, value))}]"
-    is_word = re.fullmatch(r"[A-Za-z_]\w*", str(value)) and str(value).lower() != "null"
-    return str(value) if is_word else json.dumps(value, ensure_ascii=not str(value).isprintable())
+def _guess(preview: Preview, sample: pa.Table, positive: Sequence[Any], keep_leaks: bool) -> Draft:
+    outline = preview.outline
+    values = {name: distinct(whole(sample[name]))[0] for name in sample.column_names}
+    found = {
+        marker
+        for text in values.values()
+        for marker in text.filter(pc.is_in(text, pa.array(MARKERS))).to_pylist()
+    }
+    missing, decimal = [marker for marker in MARKERS if marker in found], _decimal(values)
+
+    cells = whole(sample[outline.label])
+    cells = pc.if_else(pc.is_in(cells, pa.array(missing, pa.string())), "", cells)
+    rule, why = label_guess.guess(outline.label, cells, positive, decimal)
+    faults, label = Faults(), Label.parse({"column": outline.label} | rule, "the label")
+    clicked = labels.clicks(cells, label, (), decimal, faults).astype(bool)
+    labelled = ~faults[0].rows if faults else np.ones(len(sample), bool)
+    sample, clicked = sample.filter(labelled), clicked[labelled]
+
+    guesses, blanks = {}, {}
+    for name in outline.names:
+        if name in values and name != outline.label:
+            column = Sampled(name, sample[name], missing, clicked)
+            guesses[name] = guess(column, preview.types.get(name, pa.string()), decimal, keep_leaks)
+            blanks[name] = 1 - float(column.present.mean())
+        elif name and name != outline.label:
+            guesses[name] = Guess(None, "Left out: a schema cannot tell its name from another's.")
+    why = f"{why} {clicked.mean():.2%} of rows are clicks.".strip()
+    return Draft(outline, rule, why, missing, decimal, guesses, blanks)
 
 
-def _as_text(cells: pd.Series) -> pd.Series:
-    if cells.dtype == object and isinstance(next(iter(cells.dropna()), None), np.ndarray):
-        cells = cells.map(lambda items: "|".join(map(str, items)), na_action="ignore")
-    return cells.astype("string").fillna("").str.strip()
+def _decimal(values: dict[str, pa.Array]) -> str | None:
+    """The decimal sign of the log's numbers, if any of them needs it to be stated."""
+    signs, doubtful = set(), list[str]()
+    for text in values.values():
+        marked = text.filter(matches(text, "[.,]"))[:2000]
+        if len(marked) and np.isfinite(numerals.from_text(marked, ".")).mean() > 0.9:
+            shown, example = numerals.decimal_signs(marked.to_pylist())
+            signs |= shown
+            if example:  # Beside 5678, the mark in 1,234 is no thousands sign.
+                mark, other = (",", ".") if "," in example else (".", ",")
+                ungrouped = matches(text, r"^-?\d{4,}$").any()
+                doubtful.append(mark if ungrouped or mark == "." else other)
+    if signs == {","}:
+        return ","
+    return None if not doubtful else "." if signs else doubtful[0]
 
 
-def _without(markers: list[str], cells: pd.Series) -> pd.Series:
-    """The cells with "" for markers. Among tokens, the `WORDS` stay."""
-    marked = cells.isin(markers)
-    has_tokens = not cells[~marked & (cells != "")].str.contains(r"^[-+.]?\d").all()
-    return cells.mask(marked & ~(cells.isin(WORDS) & has_tokens), "")
-
-
-def _label(name: str, cells: pd.Series) -> tuple[list[str], pd.Series]:
-    counts, numbers = cells[cells != ""].value_counts(), as_numbers(cells)
-    head = ["label:", f"  column: {_quoted(name)}"]
-    if len(counts) == 1 and (cells == "").any() and CLICK_WORDS.match(counts.index[0]):
-        positive = [f"  positive: {_quoted(list(counts.index))}"]
-        return [*head, *positive, '  negative: [""]  # A guess: blank is no click.'], cells != ""
-    if len(counts) < 2:
-        raise UserError(f"the label {name!r} has {len(counts)} value(s) in {len(cells):,} rows")
-    if counts.index.str.lower().isin(YES + NO).all():
-        return [f"label: {_quoted(name)}"], cells.str.lower().isin(YES)
-    numeric = numbers[cells != ""].notna().all()
-    if numeric and numbers.dropna().isin([0, 1]).all():
-        return [f"label: {_quoted(name)}"], numbers == 1
-    if numeric:
-        threshold = max(numbers.median(), numbers[numbers > numbers.min()].min())
-        clicks = numbers >= threshold
-        return [*head, f"  at_least: {threshold:g}  # {clicks.mean():.0%} of rows."], clicks
-    if len(counts) > 20:
-        raise UserError(f"the label {name!r} has {len(counts):,} values; is it the right column?")
-    positive = [one for one in counts.index if CLICK_WORDS.match(one)][:1] or [counts.index[-1]]
-    negative = [one for one in counts.index if one not in positive]
-    lines = [f"  positive: {_quoted(positive)}  # A guess.", f"  negative: {_quoted(negative)}"]
-    return head + lines, cells.isin(positive)
+def _check(preview: Preview, drafted: Draft) -> _Check:
+    schema = drafted.schema()
+    stamps = [c.name for c in schema.inputs if c.holds == "seconds"]
+    formats = UNDECIDED.model_copy(update={"times": dict.fromkeys(stamps, times.ISO)})
+    wanted = Wanted(schema, True, formats, by_time=True)
+    count, by_column, examples, first = 0, Counter[str](), list[pa.Table](), ""
+    for table, malformed, first_malformed in preview.tables():
+        _, faults = typed_columns(dict(zip(table.column_names, table.columns, strict=True)), wanted)
+        first = first or first_malformed
+        count += malformed + int(np.logical_or.reduce([fault.rows for fault in faults]).sum())
+        for rows, name, reason in faults:
+            first = first or f"column {name}: {table[name][int(rows.argmax())].as_py()!r} {reason}"
+            if by_column[name] < MOST_EXAMPLES:
+                examples.append(preview.as_text(table.take(np.flatnonzero(rows)[:MOST_EXAMPLES])))
+            by_column[name] += int(rows.sum())
+    return _Check(count, by_column, examples, first)

@@ -1,134 +1,142 @@
-"""Guesses what kind of feature a column of text is."""
+"""Guesses what kind of feature a column is, with the parsers that will read it."""
 
-import re
-from typing import Any, NamedTuple
+import dataclasses
+from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
 
-from pipeline.columns import literals
+from pipeline.columns import dates, numerals, times, tokens
+from pipeline.columns.arrays import matches
+from pipeline.drafting import integers, leaks, list_guess, names
+from pipeline.drafting.sampled import Guess, Sampled
+from schemas.columns import Column
 
-ID_NAME = re.compile(
-    r"(?i:(^|[\W_])((id|zip|code)s?|user|item|product|movie|customer|campaign|ad|site|sku)\d*$)"
-    r"|[a-z](I[dD]|Item|Product|Movie)\d*$"
-)
-AMOUNT_NAME = re.compile(r"(?i:(^|[\W_])count$|(^|_)(n|num|per)_)|[a-z](Count$|Per[A-Z])")
-TIME_NAME = re.compile(r"time|date|hour$|_at$|^ts$", re.IGNORECASE)
-DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}([ T]\d{1,2}:\d\d.*)?"
-YEAR_LAST = r"\d\d?([-/.])\d\d?\1(\d\d)?\d\d(?:([ T])\d\d?:\d\d(:\d\d)?( ?[AaPp][Mm])?)?"
-WITH_UNIT = r"[$€£¥] ?[\d.,]+|[\d.,]+ ?[$€£¥%]|-?\d+ days .*"
-ONE_PER_ROW, GIVEN_AWAY, BETTER_AS_CODES = 0.95, 0.97, 0.05
-FLOAT32_INTEGERS = 2**24
+Floats = NDArray[np.float64]
 
-
-class Guess(NamedTuple):
-    """A column's kind of feature, or None if it should be left out, with the reason."""
-
-    kind: str | None
-    comment: str
-    options: tuple[tuple[str, Any], ...] = ()
+ONE_PER_ROW, MOSTLY = 0.95, 0.9
+MOST_MARKERS = 20
+EPOCHS = (6e8, 2.1e9)  # From 1989 to 2036.
 
 
-def as_numbers(cells: pd.Series) -> pd.Series:
-    return pd.to_numeric(cells.str.replace(",", "."), errors="coerce").astype(float)
-
-
-def guess(name: str, cells: pd.Series, clicks: pd.Series) -> Guess:
-    """`cells` are trimmed, and "" where they are missing."""
-    present = cells[cells != ""]
-    if present.empty:
-        return Guess(None, "Left out: always missing.")
-    numbers, distinct = as_numbers(present), present.nunique()
-    numeric = bool(numbers.notna().all())
-    whole = numeric and bool((numbers % 1 == 0).all())
-    facts = f"{distinct:,} distinct"
-    facts += f", {(cells == '').mean():.0%} missing" if len(present) < len(cells) else ""
-    sizes = numbers.reindex(cells.index)
-    by_size = [sizes, -sizes] if numeric else []
-    if max(_auc(one, clicks) for one in [_others_rate(cells, clicks), *by_size]) >= GIVEN_AWAY:
-        return Guess(None, "Left out: it gives the label away.")
-    if found := _time(name, present, numbers) or (not numeric and _list(present, facts)):
-        return found
-    if present.str.fullmatch(WITH_UNIT).all():
-        return Guess(None, "Left out: save these numbers without their unit, as numeric.")
-    amount = numeric and bool(AMOUNT_NAME.search(name))
-    named_id = bool(ID_NAME.search(name)) and not amount
-    counts_rows = whole and numbers.is_monotonic_increasing and distinct == len(cells)
-    unique = len(present) >= 20 and distinct >= ONE_PER_ROW * len(present)
-    if unique and (not numeric or named_id or counts_rows or numbers.abs().min() > 2**53):
-        return Guess(None, "Left out: id-like, with a new value in nearly every row.")
-    if amount or (numeric and not (whole and (named_id or _are_codes(present, numbers, clicks)))):
-        return Guess("numeric", facts + ". If these are codes, make it categorical." * whole)
-    return Guess("categorical", facts + ", id-like" * named_id)
-
-
-def _time(name: str, present: pd.Series, numbers: pd.Series) -> Guess | None:
-    def fits(spelling: str) -> bool:
-        return bool(pd.to_datetime(present, format=spelling, errors="coerce").notna().all())
-
-    if TIME_NAME.search(name) and present.str.fullmatch(r"\d{8}").all() and fits("%y%m%d%H"):
-        return Guess("timestamp", "Read as YYMMDDHH.", (("format", "%y%m%d%H"),))
-    epoch = TIME_NAME.search(name) and (numbers > 1e8).all()
-    if not (epoch or present.str.fullmatch(DATE).all()):
-        return None
-    comment = "Gives the hour and the weekday."
-    # The order of day and month is written down, since a later file may not show it.
-    spellings = list(filter(fits, _day_and_month_orders(present.iloc[0])))
-    if len(spellings) == 2:
-        comment = 'Reads in two ways: add `format: "{}"` or `format: "{}"`.'.format(*spellings)
-    return Guess("timestamp", comment, (("format", spellings[0]),) if len(spellings) == 1 else ())
-
-
-def _day_and_month_orders(example: str) -> list[str]:
-    if not (parts := re.fullmatch(YEAR_LAST, example)):
-        return []
-    sign, century, gap, second, noon = parts.groups()
-    clock = f"{gap}{'%I' if noon else '%H'}:%M{':%S' if second else ''}" if gap else ""
-    rest = ("%Y" if century else "%y") + clock + (f"{noon[:-2]}%p" if noon else "")
-    return [sign.join([*order, rest]) for order in (("%d", "%m"), ("%m", "%d"))]
-
-
-def _list(present: pd.Series, facts: str) -> Guess | None:
-    options: tuple[tuple[str, Any], ...] = ()
-    if literals.items(present.iloc[0]) is not None:
-        items = present.map(literals.items).dropna()
-    else:
-        joined = (one for one in "|;," if present.str.contains(one, regex=False).mean() > 0.05)
-        separator = next(joined, "")
-        if not separator:
-            return None
-        items = present.str.split(separator, regex=False)
-        if separator != "|":  # Prose has these too, but its pieces do not recur.
-            options = (("separator", separator),)
-            if 2 * items.explode().str.strip().nunique() > present.nunique():
-                return None
-    lengths, flat = items.map(len), as_numbers(items.explode().astype("string"))
-    if lengths.nunique() == 1 and flat.notna().all() and (flat % 1 != 0).any():
-        return Guess("numeric", "A vector.", (("length", int(lengths.iloc[0])), *options))
-    return Guess("list", facts, (("max_length", int(np.clip(lengths.max(), 1, 50))), *options))
-
-
-def _are_codes(present: pd.Series, numbers: pd.Series, clicks: pd.Series) -> bool:
-    """Whether whole numbers are padded, are long and recur, or tell more by value than by size."""
-    recur = 2 * present.nunique() < len(present)
-    if present.str.match(r"0\d").any() or (recur and numbers.abs().min() > FLOAT32_INTEGERS):
-        return True
-    if not recur:
-        return False
-    sizes, clicks = numbers.rank(pct=True) * 16 // 1, clicks[present.index]
-    by_value, by_size = (_auc(_others_rate(one, clicks), clicks) for one in (present, sizes))
-    return by_value > max(by_size, 0.5) + BETTER_AS_CODES
-
-
-def _others_rate(cells: pd.Series, clicks: pd.Series) -> pd.Series:
-    """The click rate of the other rows with each row's value."""
-    groups = clicks.groupby(cells.to_numpy())
-    return ((groups.transform("sum") - clicks) / (groups.transform("size") - 1)).fillna(
-        clicks.mean()
+def guess(column: Sampled, kind: pa.DataType, decimal: str | None, keep_leaks: bool) -> Guess:
+    """`kind` is the type that the column's file gives it."""
+    if not len(column.text):
+        unusable = pa.types.is_nested(kind) or pa.types.is_duration(kind)
+        return Guess(
+            None, f"Left out: no feature takes {kind}." if unusable else "Left out: always missing."
+        )
+    numbers = numerals.from_text(column.text, decimal)
+    if not keep_leaks and (reason := leaks.reason(column, numbers)):
+        return Guess(None, f"Left out: {reason}.")
+    if pa.types.is_nested(kind) and (listed := list_guess.guess(column, stored_as_lists=True)):
+        return listed
+    return (
+        _time(column, numbers)
+        or _number(column, numbers)
+        or list_guess.guess(column, False)
+        or _token(column, "")
     )
 
 
-def _auc(scores: pd.Series, clicks: pd.Series) -> float:
-    positives, negatives = int(clicks.sum()), int((~clicks).sum())
-    above = scores.rank(na_option="top")[clicks].sum() - positives * (positives + 1) / 2
-    return float(above / max(1, positives * negatives))
+def _markers(column: Sampled, values: Floats) -> dict[str, Any] | None:
+    """The `missing` key for the values that were not read, or None if they are too many."""
+    unread = np.isinf(values)
+    words = unread.sum() <= 3 and not matches(column.text, r"[1-9]")[unread].any()
+    if not np.isfinite(values).any() or column.share(unread) > (MOSTLY if words else 0.02):
+        return None
+    commonest = np.flatnonzero(unread)[np.argsort(-column.rows[unread], kind="stable")]
+    return (
+        {"missing": column.text.take(commonest[:MOST_MARKERS]).to_pylist()} if unread.any() else {}
+    )
+
+
+def _time(column: Sampled, numbers: Floats) -> Guess | None:
+    name, named, read = column.name, names.is_time(column.name), np.isfinite(numbers)
+    numeric = column.share(read) > 0.5
+    if not numeric and column.share(matches(column.text, r"\d[-/., ]|\dT\d")) < 0.5:
+        return None
+    cells, plain = column.text.take(column.indices), Column(name, "seconds")
+    spelling = times.detect(cells, plain, clock=False)
+    if spelling is None:
+        readable = (
+            numeric
+            or column.share(np.isfinite(dates.from_text(column.text, ("day_first",)))) > MOSTLY
+        )
+        choices = "its `format`" if numeric else "`format: day_first` or `format: month_first`"
+        doubt = f"Left out: its dates read in several ways. As a timestamp, it needs {choices}."
+        return Guess(None, doubt) if readable and (named or not numeric) else None
+    if spelling == "seconds":
+        first, last = times.SPREADSHEET_DAYS
+        if "date" in names.words(name) and ((numbers >= first) & (numbers < last))[read].all():
+            spelling = "spreadsheet"
+        elif names.words(name) in (["timestamp"], ["time", "stamp"], ["ts"]) and read.all():
+            return Guess(
+                None, "Only orders the rows, since it is no date.", {"format": spelling}, "time"
+            )
+        else:
+            return None
+    seconds = times.parse(column.text, dataclasses.replace(plain, format=spelling))
+    seconds[read & (numbers <= 0)] = np.inf  # These stand in for no time.
+    if numeric and not _are_times(column, numbers, seconds, spelling, named):
+        return None
+    if (markers := _markers(column, seconds)) is None:
+        return None
+    options = ({} if spelling == times.ISO else {"format": spelling}) | markers
+    if len(seconds) > 2 and not (seconds[np.isfinite(seconds)] % dates.DAY).any():
+        return Guess("timestamp", "Gives the weekday.", options | {"parts": ["weekday"]}, "time")
+    return Guess("timestamp", "Gives the hour and the weekday.", options, "time")
+
+
+def _are_times(
+    column: Sampled, numbers: Floats, seconds: Floats, spelling: str, named: bool
+) -> bool:
+    """Whether numbers that could be times are more likely that than ids."""
+    plausible = column.share((seconds > EPOCHS[0]) & (seconds < EPOCHS[1])) / max(
+        column.share(numbers > 0), 1e-9
+    )
+    if named and names.words(column.name)[-1:] != ["id"]:
+        return plausible > 0.5
+    if spelling == "epoch":  # Ids of 16 or 19 digits are far commoner than such times.
+        distinctive = numbers[np.isfinite(numbers)].max() < 1e3 * EPOCHS[1]
+    else:
+        distinctive = spelling.startswith("%Y%m%d") or (
+            spelling == "%y%m%d%H" and len(numbers) > 20
+        )
+    return bool(distinctive and plausible > 0.99 and not names.whole_numbers(column.name))
+
+
+def _number(column: Sampled, numbers: Floats) -> Guess | None:
+    markers, read = (
+        _markers(column, np.where(np.abs(numbers) > 3e38, np.inf, numbers)),
+        np.isfinite(numbers),
+    )
+    if markers is None or matches(column.text, "(?i)^(true|false)$").any():
+        return None
+    if (numbers[read] % 1).any():
+        return Guess("numeric", f"{column.facts}.", markers)
+    ordered = numbers[column.indices]
+    counts_rows = len(ordered) >= 20 and column.present.all() and (np.diff(ordered) > 0).all()
+    kind, why = integers.kind(column, numbers)
+    if (
+        counts_rows
+        and not names.is_entity(column.name)
+        and names.whole_numbers(column.name) != "numeric"
+    ):
+        return Guess(None, "Left out: it counts the rows.", role="key")
+    if kind == "categorical":
+        return _token(column, f" Ids, {why}.")
+    return Guess("numeric", f"{column.facts}. A quantity, {why}.", markers)
+
+
+def _token(column: Sampled, why: str) -> Guess:
+    rows = column.rows.sum()
+    if rows >= 20 and len(column.text) >= ONE_PER_ROW * rows and not names.is_entity(column.name):
+        role = "key" if names.is_event(column.name) and column.present.all() else None
+        return Guess(None, "Left out: id-like, with a new value in nearly every row.", role=role)
+    if tokens.rounded(column.text) is not None:
+        return Guess(
+            None, "Left out: these ids have been through a float, and may have lost digits."
+        )
+    return Guess("categorical", f"{column.facts}.{why}", list_guess.case_option(column.text))

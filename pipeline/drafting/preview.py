@@ -1,124 +1,106 @@
-"""Reads the first rows of a file that has no schema yet."""
+"""Reads a log that has no schema yet, through the pipeline's own readers."""
 
-import codecs
-import io
-import itertools
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-import pandas as pd
+import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
+import pyarrow.compute as pc
 
-from pipeline.inputs import containers
-from pipeline.inputs.containers import Member
-from pipeline.read import headers
-from pipeline.read.text import dialect
-from schemas.errors import UserError, unknown
-from schemas.files import storage
+from pipeline import seeded
+from pipeline.columns import tokens
+from pipeline.columns.arrays import distinct, whole
+from pipeline.columns.wanted import Wanted
+from pipeline.drafting.outline import Outline, outline
+from pipeline.inputs import sources
+from pipeline.inputs.sources import Paths, as_list
+from pipeline.read.blocks import Reader
+from schemas.errors import UserError
+from schemas.schema import Schema
 
-PREVIEW_BYTES = 32 << 20
-
-
-class Preview(NamedTuple):
-    """Cells as text, or with their Parquet types. `separator` is None for Parquet."""
-
-    frame: pd.DataFrame
-    label: str
-    separator: str | None = None
-    header: bool = True
+READ_PER_SAMPLED = 20  # The sample is drawn from this many times its rows.
+SAMPLE_CELLS, BLOCK_CELLS = 8_000_000, 2_000_000
+JOINT = "\x1e"  # Joins the items of a list that its file stores as one.
 
 
-def preview(path: str, label: str, rows: int, encoding: str) -> Preview:
-    """The first rows of a file, a folder or a glob. Of several tables, the widest ones count."""
-    found: list[Preview] = []
-    errors = []
-    for file, _ in containers.files(storage.absolute(path)):
-        for member in containers.members(file.path):
+class Cells(NamedTuple):
+    """Some rows of the log, and the place of the first of `malformed` others."""
+
+    table: pa.Table
+    malformed: int = 0
+    first_malformed: str = ""
+
+
+class Preview:
+    """The first rows of a log, every column as its file has it."""
+
+    def __init__(self, paths: Paths, label: str, rows: int, encoding: str) -> None:
+        self._sources, _ = sources.find({None: as_list(paths)})
+        self.outline: Outline = outline(self._sources, label, encoding)
+        names = self.outline.readable
+        self._sampled = min(rows, max(1000, SAMPLE_CELLS // len(names)))
+        features = [{"categorical": name} for name in names if name != self.outline.label]
+        label_rule = {"column": self.outline.label, "positive": "1"}
+        anything = {"label": label_rule, "features": features} | self.outline.keys
+        wanted = Wanted(Schema.parse(anything, "the log's columns"), training=True)
+        self._reader = Reader(wanted, max(1, min(self._sampled, BLOCK_CELLS // len(names))))
+        self.rows, self.is_whole = 0, False
+        self.types: dict[str, pa.DataType] = {}
+
+    def tables(self) -> Iterator[Cells]:
+        """All the rows that a draft goes by."""
+        wanted, self.rows, self.is_whole = self._reader.wanted, 0, False
+        for source in self._sources:
+            for block in self._reader.blocks(source, []):
+                table = block.form.quickly(block.data, wanted)
+                cells = Cells(table) if table is not None else _carefully(block, wanted)
+                self.rows += len(cells.table) + cells.malformed
+                yield cells
+                if self.rows >= READ_PER_SAMPLED * self._sampled:
+                    return
+        self.is_whole = True
+
+    def sample(self) -> pa.Table:
+        """Rows from all over those, as text and in their order, since a log may be sorted."""
+        kept, draws, seen = list[pa.Table](), np.zeros(0), 0
+        for cells in self.tables():
+            drawn = seeded.uniform(np.arange(seen, seen := seen + len(cells.table)), 0)
+            chosen = drawn < self._sampled / max(1, seen)
+            kept.append(self.as_text(cells.table.filter(chosen)))
+            draws = np.append(draws, drawn[chosen])
+        if not seen:
+            raise UserError(f"{self._sources[0].file.path} has no rows")
+        return pa.concat_tables(kept).filter(draws < self._sampled / seen)
+
+    def as_text(self, table: pa.Table) -> pa.Table:
+        """Raw cells as trimmed text. A column of a type that no feature takes is blank."""
+        columns = {}
+        for name in self.outline.readable:
+            cells = whole(table[name])
+            if not pa.types.is_null(cells.type):
+                self.types[name] = cells.type
             try:
-                with containers.blaming(member.name):
-                    found.append(
-                        _parquet(member, label, rows)
-                        if member.parquet
-                        else _text(member, label, rows, encoding)
-                    )
-            except UserError as error:
-                errors.append(error)
-        if sum(len(one.frame) for one in found) >= rows:
-            break
-    if not found:
-        raise errors[0] if errors else UserError(f"{path} holds no table")
-    widest = max(found, key=lambda one: one.frame.shape[1])
-    alike = [one.frame for one in found if set(one.frame) == set(widest.frame)]
-    return widest._replace(frame=pd.concat(alike, ignore_index=True)[:rows])
+                columns[name] = _as_text(cells)
+            except pa.ArrowException:
+                columns[name] = pa.repeat("", len(cells))
+        return pa.table(columns)
 
 
-def _parquet(member: Member, label: str, rows: int) -> Preview:
-    try:
-        batch = next(pyarrow.parquet.ParquetFile(member.stream).iter_batches(rows), None)
-    except pa.ArrowInvalid as error:
-        raise OSError(error) from None
-    if batch is None:
-        raise UserError(f"{member.name} is empty")
-    frame = batch.to_pandas()
-    for name, value in containers.partitions(member.name).items():
-        frame[name] = frame.get(name, value)
-    return Preview(frame, _find_label(list(frame), label, member.name))
+def _as_text(cells: pa.Array) -> pa.Array:
+    if not pa.types.is_nested(cells.type):
+        values, indices = distinct(cells)
+        return tokens.as_text(values).take(indices)
+    ends = np.append(0, np.cumsum(pc.list_value_length(cells).fill_null(0))).astype(np.int32)
+    items = pa.ListArray.from_arrays(ends, _as_text(pc.list_flatten(cells)))
+    return pc.binary_join(items, JOINT)
 
 
-def _text(member: Member, label: str, rows: int, encoding: str) -> Preview:
-    data = member.stream.read(PREVIEW_BYTES)
-    try:
-        text = codecs.getincrementaldecoder(encoding)().decode(data).removeprefix("\ufeff")
-    except (UnicodeError, LookupError) as error:
-        raise UserError(
-            f"{member.name} is not {encoding} text; pass --encoding ({error})"
-        ) from None
-    head = text[: 1 << 20].encode()
-    dialect.refuse_json(head, member.name)
-    samples = {separator: dialect.sample(head, separator) for separator in dialect.SEPARATORS}
-
-    def fit(separator: str) -> tuple[bool, bool, float, int]:
-        """Prefers the separator that gives most lines the same number of cells."""
-        lines, width = samples[separator], dialect.usual_width(samples[separator])
-        share = sum(len(line.cells) == width for line in lines) / max(1, len(lines))
-        return width > 1, separator != " ", round(share, 1), width
-
-    separator = max(samples, key=fit)
-    width = dialect.usual_width(samples[separator])
-    if width < 2:
-        raise UserError(f"{member.name} is empty, or is not delimited text")
-    lines = [line for line in samples[separator] if len(line.cells) == width]
-    naming = (line for line in lines if headers.match_columns(line.cells, [label], member.name))
-    if not label.isdecimal() and (top := next(naming, None)):
-        names, skip = [cell.strip() for cell in top.cells], top.through
-    elif label.isdecimal() and 1 <= int(label) <= width:
-        names, skip = [f"column{at}" for at in range(1, width + 1)], lines[0].before
-        names[int(label) - 1] = label = "label"
-    else:
-        raise UserError(
-            f"{member.name}: {unknown('column', label, lines[0].cells)} "
-            f"If the file has no header, give the label's number, from 1 to {width}"
-        )
-    frame = pd.read_csv(
-        io.StringIO("".join(itertools.islice(io.StringIO(text, newline=""), skip, None))),
-        sep=separator,
-        header=None,
-        names=range(width),
-        nrows=rows,
-        dtype=str,
-        na_filter=False,
-        skipinitialspace=True,
-        on_bad_lines="skip",
-    ).set_axis(names, axis=1)
-    frame = frame.iloc[: -1 if len(data) == PREVIEW_BYTES else None]  # The last row may be cut.
-    frame = frame.loc[(frame != "").any(axis=1), [bool(name) for name in names]]
-    headers.match_columns(list(frame), list(frame), member.name)  # Refuses repeated names.
-    return Preview(
-        frame, _find_label(list(frame), label, member.name), separator, skip > lines[0].before
-    )
-
-
-def _find_label(names: list[str], label: str, file: str) -> str:
-    for position in headers.match_columns(names, [label], file).values():
-        return names[position]
-    raise UserError(f"{file}: {unknown('column', label, names)}")
+def _carefully(block: Any, wanted: Wanted) -> Cells:
+    records = block.form.carefully(block.data, block.line, wanted)
+    for _, column, _ in records.faults:
+        raise UserError(f"{block.name}: the column {column!r} is not UTF-8 text; pass --encoding")
+    if records.fit.all():
+        return Cells(records.table)
+    first = int(records.fit.argmin())
+    place = f"{block.name}, line {records.lines[first]}: {records.problem(first)}"
+    return Cells(records.table, int((~records.fit).sum()), place)

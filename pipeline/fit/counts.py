@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline.columns import graph_inputs, tokens
+from pipeline.columns import tokens
 from pipeline.columns.arrays import as_mask, whole
+from pipeline.encode import graph_inputs
 from schemas.format.layout import Layout
 
 TOKEN_COUNTS = pa.schema({"space": pa.int16(), "token": pa.string(), "count": pa.int64()})
@@ -60,3 +61,11 @@ def _counted(space: int, text: pa.Array, counts: NDArray[Any], minimum: int) -> 
         counts[kept].astype(np.int64),
     ]
     return pa.table(columns, schema=TOKEN_COUNTS)
+
+
+def ranges(counted: pa.Table, layout: Layout) -> list[list[float]]:
+    """Each raw number's smallest and largest value, from `count_numbers`; NaN if it has none."""
+    lows, highs = np.full((2, len(layout.raw_numbers)), np.nan, np.float32)
+    np.fmin.at(lows, np.asarray(counted["source"]), np.asarray(counted["value"]))
+    np.fmax.at(highs, np.asarray(counted["source"]), np.asarray(counted["value"]))
+    return [lows.tolist(), highs.tolist()]

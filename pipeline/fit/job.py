@@ -1,7 +1,7 @@
 """The fit job: gives the training rows' counts to tf.Transform, and saves the fitted graph."""
 
 import tempfile
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
@@ -12,29 +12,29 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from tensorflow_transform.tf_metadata import metadata_io
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapterConfig
 
+from pipeline.columns.tokens import as_text, tidy
 from pipeline.fit import vocabulary
 from pipeline.fit.counting import Counting
 from pipeline.fit.counts import TOKEN_COUNTS
+from pipeline.fit.earlier import Earlier
 from pipeline.fit.preprocessing import Preprocessing
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
 from pipeline.runners.tasks import Spread, after
 from schemas.errors import UserError
-from schemas.files import storage
+from schemas.files import mirror, storage
 from schemas.format.id_map import ORIGINS, IdMap
 from schemas.format.layout import MAX_TABLE_ROWS, Layout
-from schemas.format.manifest import METADATA, TRANSFORM, Manifest
-from schemas.format.records import feature_spec
-from schemas.format.transform import (
-    STATISTICS,
-    TOKENS,
-    VOCABULARY,
-    Transform,
-    load_saved_model,
-    row_specs,
+from schemas.format.manifest import (
+    METADATA,
+    TRANSFORM,
+    VOCABULARY_FILE,
+    Manifest,
+    Range,
 )
+from schemas.format.records import feature_spec
+from schemas.format.transform import STATISTICS, TOKENS, Transform, row_specs
 
-VOCABULARY_FILE = f"{TRANSFORM}/assets/{VOCABULARY}"
 GIVEN = "given"
 
 # A batch of statistics counts either tokens or numbers; its other columns hold these blanks.
@@ -48,12 +48,38 @@ BLANKS = {
 }
 
 
-def analyse(counting: Counting, engine: Engine, draft: str) -> None:
+class Fitted(NamedTuple):
+    table_rows: int
+    vocabulary_sizes: dict[str, int]
+    ranges: tuple[Range, ...]
+    first_added: int | None  # The first id that --extend has just added, if it has added any.
+
+
+def fit(counting: Counting, engine: Engine, earlier: Earlier | None, draft: str) -> Fitted:
+    """Puts the transform in the draft folder: a new one, or an `earlier` folder's."""
+    layout, id_map = counting.layout, None
+    if not earlier:
+        _analyse(counting, engine, draft)
+    elif earlier.extend:
+        id_map = _extend(counting, engine, earlier.folder, draft)
+    else:
+        _reuse(earlier.folder, draft)
+    counting.scratch.once("tidy", "counts", lambda: None, consumes="counts/")
+    sizes = vocabulary.sizes(f"{draft}/{VOCABULARY_FILE}", layout)
+    rows = layout.reserved + 1 + sum(sizes.values())
+    if rows > MAX_TABLE_ROWS:
+        raise UserError(f"the vocabularies exceed {MAX_TABLE_ROWS:,} ids; raise --min_count")
+    ranges = earlier.manifest.ranges if earlier else counting.ranges()
+    return Fitted(rows, sizes, ranges, id_map.old_rows if id_map and id_map.added else None)
+
+
+def _analyse(counting: Counting, engine: Engine, draft: str) -> None:
     """Fits the graph, and writes it to the draft folder in tf.Transform's layout."""
     layout, scratch = counting.layout, counting.scratch
     with tempfile.TemporaryDirectory(prefix="beamctr-") as local:
-        readable = storage.scheme(draft) in storage.TENSORFLOW_READS
-        folder = scratch.path("tft") if readable else local
+        readable = storage.scheme(draft) in mirror.TENSORFLOW_READS
+        usable = readable and not (engine.local and mirror.has_magic(draft))
+        folder = scratch.path("tft") if usable else local
 
         def job(pipeline: beam.Pipeline) -> None:
             # No Flatten here: the local runner loses some large elements that pass through one.
@@ -65,6 +91,7 @@ def analyse(counting: Counting, engine: Engine, draft: str) -> None:
             _ = fitted[0] | beam.Map(storage.copy_folder, f"{draft}/{TRANSFORM}")
 
         engine.run("fit", job, scratch, sum(chunk.rows for chunk in counting.chunks))
+    scratch.once("graph", "all", lambda: scratch.track_folder(f"{draft}/{TRANSFORM}"))
     with tempfile.TemporaryDirectory(prefix="beamctr-") as local:
         metadata_io.write_metadata(
             tft.DatasetMetadata.from_feature_spec(feature_spec(layout)), local
@@ -72,18 +99,15 @@ def analyse(counting: Counting, engine: Engine, draft: str) -> None:
         storage.copy_folder(local, f"{draft}/{METADATA}")
 
 
-def reuse(earlier: str, draft: str) -> None:
+def _reuse(earlier: str, draft: str) -> None:
     """Copies an earlier folder's transform."""
-    load_saved_model(
-        f"{earlier}/{TRANSFORM}"
-    )  # Fails, and names the folder, if the graph is damaged.
     for name in TRANSFORM, METADATA:
         storage.copy_folder(f"{earlier}/{name}", f"{draft}/{name}")
     if storage.is_file(f"{earlier}/{ORIGINS}"):
         storage.copy(f"{earlier}/{ORIGINS}", f"{draft}/{ORIGINS}")
 
 
-def extend(counting: Counting, engine: Engine, earlier: str, draft: str) -> IdMap:
+def _extend(counting: Counting, engine: Engine, earlier: str, draft: str) -> IdMap:
     """Copies an earlier transform, and appends the frequent tokens that it does not know.
 
     The graph reads its vocabulary from the file, so nothing else about it changes.
@@ -91,7 +115,7 @@ def extend(counting: Counting, engine: Engine, earlier: str, draft: str) -> IdMa
     layout, manifest = counting.layout, Manifest.load(earlier)
     rows = sum(chunk.rows for chunk in counting.chunks)
     engine.run("fit", counting.job, counting.scratch, rows)
-    reuse(earlier, draft)
+    _reuse(earlier, draft)
     transform, candidates = Transform(earlier, layout), []
     for table in counting.frequent_tokens():
         spaces, text = np.asarray(table["space"]), np.asarray(table["token"])
@@ -110,15 +134,6 @@ def extend(counting: Counting, engine: Engine, earlier: str, draft: str) -> IdMa
     id_map = IdMap(manifest.table_rows, np.asarray(added["origin"]))
     id_map.save(earlier, draft)
     return id_map
-
-
-def table_size(folder: str, layout: Layout) -> tuple[int, dict[str, int]]:
-    """The rows of the embedding table, and the tokens of each vocabulary."""
-    sizes = vocabulary.sizes(f"{folder}/{VOCABULARY_FILE}", layout)
-    rows = layout.reserved + 1 + sum(sizes.values())
-    if rows > MAX_TABLE_ROWS:
-        raise UserError(f"the vocabularies exceed {MAX_TABLE_ROWS:,} ids; raise --min_count")
-    return rows, sizes
 
 
 def _adapter(layout: Layout) -> TensorAdapterConfig:
@@ -141,12 +156,15 @@ def _load(name: str, scratch: Scratch, layout: Layout, _merged: int) -> pa.Recor
 
 
 def _given_tokens(layout: Layout) -> pa.Table:
-    """The schema's own vocabularies, with counts that keep their order."""
-    entries = [
-        {"space": index, "token": token, "count": count}
-        for index, space in enumerate(layout.spaces)
-        for count, token in enumerate(reversed(space.given or ()), 1)
-    ]
+    """The schema's own vocabularies, tidied as cells are, with counts that keep their order."""
+    entries = []
+    columns = layout.row_inputs["token_ids"].columns
+    for index, space in enumerate(layout.spaces):
+        if space.given:
+            column = columns[layout.token_spaces.index(index)]
+            given = dict.fromkeys(tidy(as_text(pa.array(space.given)), column).to_pylist())
+            ranked = enumerate(reversed(given), 1)
+            entries += [{"space": index, "token": token, "count": count} for count, token in ranked]
     return pa.Table.from_pylist(entries, TOKEN_COUNTS)
 
 

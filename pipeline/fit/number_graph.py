@@ -1,21 +1,17 @@
 """The numeric half of the preprocessing function: scaling and buckets."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import apache_beam as beam
 import numpy as np
 import tensorflow as tf
 import tensorflow_transform as tft
-from numpy.typing import NDArray
 
+from pipeline.fit.quantiles import Quantiles
 from schemas.format.layout import LOG_STEPS, SMALL_INTEGERS, Layout
 
-SCALED_LIMIT = 1e4  # Keeps scores finite for values far outside the training range.
+SCALED_LIMIT = 1e4  # Keeps scores finite where a column's values are near the limits of float32.
 FLOAT_MAX = tf.float32.max
-SKETCH_POINTS = 2048
-
-Histogram = tuple[NDArray[np.float32], NDArray[np.int64]]
 
 
 def encode(inputs: dict[str, tf.Tensor], layout: Layout) -> tuple[tf.Tensor, tf.Tensor]:
@@ -33,6 +29,9 @@ def encode(inputs: dict[str, tf.Tensor], layout: Layout) -> tuple[tf.Tensor, tf.
         values += absent * np.nan_to_num(fills).astype(np.float32)
         absent *= np.isnan(fills).astype(np.float32)
     present = 1 - absent
+    # A model knows nothing of larger or smaller values, and would extrapolate without bound.
+    low, high = statistics.range()
+    values = tf.minimum(tf.maximum(values, low), high)
 
     def scale(form: str, sources: list[int]) -> tf.Tensor:
         if form == "missing":
@@ -75,8 +74,8 @@ class Statistics:
         if "range" not in self._cache:
             lows = tf.math.unsorted_segment_min(self._values, self._sources, self._count)
             highs = tf.math.unsorted_segment_max(self._values, self._sources, self._count)
-            low = tft.min(lows[None], reduce_instance_dims=False)
-            high = tft.max(highs[None], reduce_instance_dims=False)
+            ends = tft.max(tf.stack([-lows, highs])[None], reduce_instance_dims=False)
+            low, high = -ends[0], ends[1]  # One analyzer starts sooner than two.
             self._cache["range"] = tuple(tf.where(low <= high, end, 0.0) for end in (low, high))
         return self._cache["range"]
 
@@ -103,54 +102,6 @@ class Statistics:
             name="quantiles",
         )
         return boundaries
-
-
-class Quantiles(beam.PTransform[Any, Any]):
-    """Quantiles of counted values. tft.quantiles takes no such counts, and varies by runner."""
-
-    def __init__(self, buckets: dict[int, int]) -> None:
-        super().__init__()
-        self._buckets = buckets
-
-    def expand(self, batches: beam.PCollection[Any]) -> beam.PCollection[Any]:
-        sketches = batches | beam.FlatMap(self._sketch) | beam.GroupByKey()
-        found = beam.pvalue.AsDict(sketches | beam.MapTuple(self._boundaries))
-        return batches.pipeline | beam.Create([None]) | beam.Map(self._matrix, found)
-
-    def _sketch(self, batch: tuple[NDArray[Any], ...]) -> Iterable[tuple[int, Histogram]]:
-        values, sources, counts = batch
-        starts = np.flatnonzero(np.diff(sources, prepend=-1))
-        for source, rows in zip(sources[starts], np.split(np.arange(len(values)), starts[1:])):  # noqa: B905
-            if source in self._buckets:
-                yield int(source), _thinned(*_sorted(values[rows], counts[rows]))
-
-    def _boundaries(self, source: int, sketches: Iterable[Histogram]) -> tuple[int, NDArray[Any]]:
-        values, counts = _sorted(*map(np.concatenate, zip(*sketches, strict=True)))
-        ranks = counts.sum() * np.arange(1, self._buckets[source]) // self._buckets[source]
-        # A bucket ends with the value that fills it, so a very common value shares with no larger.
-        return source, np.unique(values[np.searchsorted(np.cumsum(counts), ranks)])
-
-    def _matrix(self, _: None, found: dict[int, Any]) -> Any:
-        matrix = np.full((len(self._buckets), max(self._buckets.values()) - 1), np.inf, np.float32)
-        for row, source in zip(matrix, self._buckets, strict=True):
-            if source in found:
-                row[: len(found[source])] = found[source]
-        return matrix
-
-
-def _sorted(values: NDArray[np.float32], counts: NDArray[np.int64]) -> Histogram:
-    order = np.argsort(values, kind="stable")
-    return values[order], counts[order]
-
-
-def _thinned(values: NDArray[np.float32], counts: NDArray[np.int64]) -> Histogram:
-    """At most SKETCH_POINTS values, each of which takes the counts of those dropped below it."""
-    if len(values) <= SKETCH_POINTS:
-        return values, counts
-    ends = np.cumsum(counts)
-    ranks = ends[-1] * np.arange(1, SKETCH_POINTS + 1) // SKETCH_POINTS
-    kept = np.unique(np.searchsorted(ends, ranks))
-    return values[kept], np.diff(ends[kept], prepend=0)
 
 
 def _by_form(make: Callable[[str, list[int]], tf.Tensor], outputs: Sequence[Any]) -> tf.Tensor:

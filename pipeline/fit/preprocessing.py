@@ -1,6 +1,6 @@
 """The tf.Transform preprocessing function: the one definition of how cells become model inputs.
 
-`schemas.transform` describes its inputs. A single vocabulary analyzer serves all token columns,
+`schemas.format.transform` describes its inputs. One vocabulary analyzer serves all token columns,
 and a few more serve all numbers, because start-up time and a job's size grow with each analyzer.
 """
 
@@ -10,13 +10,13 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from pipeline.fit import number_graph
-from pipeline.fit.vocabulary import PLACEHOLDER, RankTokens
+from pipeline.fit.vocabulary import PLACEHOLDER, RankTokens, escape, prefix
 from schemas.format.layout import Field, Layout
-from schemas.format.transform import VOCABULARY, Tensors
+from schemas.format.manifest import VOCABULARY
+from schemas.format.transform import Tensors
 
 PRIME = 2**31 - 1
 CROSS_FACTOR = 1_103_515_245
-ESCAPES = ((r"\\", r"\\\\"), ("\n", r"\\n"), ("\r", r"\\r"))  # A text vocabulary is lines.
 HOUR, THURSDAY = 3_600, 3  # 1 January 1970 was a Thursday; Monday is 0.
 
 
@@ -36,14 +36,15 @@ class Preprocessing:
 
     def _tokens(self, inputs: Tensors) -> Tensors:
         layout, tokens = self.layout, inputs["tokens"]
-        # The last entries serve the blanks in a batch of statistics, even if no column has tokens.
+        # A batch of counted numbers has blank tokens, in column 0. A spare entry at the end of each
+        # list below keeps that index valid when the schema has no token column.
         spaces = tf.gather(tf.constant([*layout.token_spaces, 0]), inputs["token_columns"])
 
         def of_space(values: list[int] | list[str], dtype: tf.DType) -> tf.Tensor:
             return tf.gather(tf.constant([*values, "" if dtype == tf.string else 1], dtype), spaces)
 
-        names = of_space([space.name for space in layout.spaces], tf.string)
-        keys = _escape(tf.strings.join([names, tokens], "\t"))
+        names = of_space([prefix(space.name) for space in layout.spaces], tf.string)
+        keys = escape(tf.strings.join([names, tokens], "\t"))
         (path,) = tft.experimental.ptransform_analyzer(
             [keys, spaces, inputs["token_counts"]],
             RankTokens(layout, self.batches),
@@ -88,14 +89,3 @@ class Preprocessing:
         listed = ids[:, self.layout.token_slots - len(slots) :]
         empty = tf.equal(listed, tf.constant([field.start for field, _ in slots], tf.int32))
         return tf.where(empty, tf.constant([float(item == 0) for _, item in slots]), weights)
-
-
-def _escape(keys: tf.Tensor) -> tf.Tensor:
-    def escaped() -> tf.Tensor:
-        result = keys
-        for pattern, replacement in ESCAPES:
-            result = tf.strings.regex_replace(result, pattern, replacement)
-        return result
-
-    plain = tf.strings.regex_full_match(tf.strings.reduce_join(keys), r"[^\\\n\r]*")
-    return tf.cond(plain, lambda: keys, escaped)

@@ -4,6 +4,7 @@ A line is `VOCABULARY<tab>token`. The first line is a placeholder, since TensorF
 empty file.
 """
 
+import re
 import uuid
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,7 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import tensorflow as tf
 import tensorflow_transform.beam as tft_beam
 from numpy.typing import NDArray
 
@@ -19,9 +21,10 @@ from pipeline.columns.arrays import text_buffers, whole
 from pipeline.runners.scratch import Scratch
 from schemas.files import storage
 from schemas.format.layout import Layout
-from schemas.format.transform import VOCABULARY
+from schemas.format.manifest import VOCABULARY
 
 PLACEHOLDER = b"(no token)"
+ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}
 
 
 class RankTokens(tft_beam.experimental.PTransformAnalyzer):
@@ -50,6 +53,24 @@ class RankTokens(tft_beam.experimental.PTransformAnalyzer):
         return path
 
 
+def prefix(name: str) -> str:
+    """A vocabulary's name in its keys, where the first tab ends it."""
+    return name.replace("\t", "\\t")
+
+
+def escape(keys: tf.Tensor) -> tf.Tensor:
+    """Keys as lines of the file."""
+
+    def escaped() -> tf.Tensor:
+        result = keys
+        for sign, written in ESCAPES.items():
+            result = tf.strings.regex_replace(result, re.escape(sign), re.escape(written))
+        return result
+
+    plain = tf.strings.regex_full_match(tf.strings.reduce_join(keys), r"[^\\\n\r]*")
+    return tf.cond(plain, lambda: keys, escaped)
+
+
 def counted_keys(keys: NDArray[Any], spaces: NDArray[Any], counts: NDArray[Any]) -> pa.Table:
     seen = counts > 0
     columns = [pa.array(keys[seen], pa.binary()), spaces[seen].astype(np.int32), counts[seen]]
@@ -74,11 +95,11 @@ def as_lines(keys: pa.ChunkedArray) -> bytes:
 def sizes(path: str, layout: Layout) -> dict[str, int]:
     """How many tokens each vocabulary has in a file."""
     counts = dict.fromkeys((space.name for space in layout.spaces), 0)
+    spaces = {prefix(name).translate(str.maketrans(ESCAPES)).encode(): name for name in counts}
     with storage.reader(path) as file:
         while lines := file.readlines(16 << 20):
             names = pc.list_element(pc.split_pattern(pa.array(lines), b"\t", max_splits=1), 0)
             for entry in pc.value_counts(whole(names)).to_pylist():
-                name = entry["values"].decode().replace("\\\\", "\\")
-                if name in counts:
-                    counts[name] += entry["counts"]
+                if entry["values"] in spaces:
+                    counts[spaces[entry["values"]]] += entry["counts"]
     return counts

@@ -5,9 +5,9 @@ import contextlib
 import dataclasses
 import io
 import lzma
-import os
 import posixpath
 import re
+import sys
 import tarfile
 import zipfile
 import zlib
@@ -17,25 +17,41 @@ from urllib.parse import unquote
 
 from isal import igzip, isal_zlib
 
+from pipeline.inputs import left_out
 from schemas.errors import StorageError, UserError
-from schemas.files import storage
+from schemas.files import mirror, storage
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": igzip.open,
     rb"BZh\d1AY&SY": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
 }
 _DAMAGE: tuple[Any, ...] = (
     EOFError,
     OSError,
-    RuntimeError,  # From a zip with a password, or with a method that Python lacks.
     isal_zlib.error,
     lzma.LZMAError,
     tarfile.TarError,
     zipfile.BadZipFile,
     zlib.error,
+    zstd.ZstdError,
 )
-_NOT_DATA = re.compile(r"(^|/)([._]|(readme|license)[^/]*$)|\.(md|json|ya?ml|pdf)$", re.IGNORECASE)
+_UNREADABLE = {
+    rb"ORC[\x00-\x1f]": "an ORC file",
+    rb"Obj\x01": "an Avro file",
+    rb"ARROW1\x00": "an Arrow file",
+    rb"\xd0\xcf\x11\xe0": "a spreadsheet",
+    rb"\x04\x22\x4d\x18": "compressed with LZ4",
+    rb"\xff\x06\x00\x00sNaPpY": "compressed with Snappy",
+    rb"7z\xbc\xaf": "a 7-Zip archive",
+    rb"Rar!\x1a": "a RAR archive",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,22 +64,7 @@ class Member:
     packed: bool = False  # Compressed or archived, so that it can only be read from the start.
     archived: bool = False
     unordered: bool = False  # In a tar, whose members come in any order.
-
-
-def files(path: str) -> list[tuple[storage.File, bool]]:
-    """The files that a path, folder or glob stands for, and whether each was named itself."""
-    if storage.is_file(path):
-        return [(storage.stat(path), True)]
-    for parent, folders, _ in os.walk(path):
-        if links := [name for name in folders if os.path.islink(f"{parent}/{name}")]:
-            raise UserError(f"{parent}/{links[0]} is a link to a folder; name each folder instead")
-    found = storage.walk(path) or storage.glob(path)
-    folder = path[: len(path.split("*")[0].split("?")[0].split("[")[0])].rpartition("/")[0]
-    root = path if found and found[0].path.startswith(f"{path}/") else folder
-    data = [file for file in found if not is_clutter(file.path[len(root) + 1 :])]
-    if not data:
-        raise UserError(f"no file matches {path}")
-    return [(file, False) for file in data]
+    left_out: str | None = None  # Why it is plainly no table.
 
 
 def partitions(name: str) -> dict[str, str | None]:
@@ -71,11 +72,6 @@ def partitions(name: str) -> dict[str, str | None]:
     pairs = re.findall(r"(?<=[/:])([^/:=]+)=([^/]*)(?=/)", name)
     null = "__HIVE_DEFAULT_PARTITION__"
     return {unquote(key): None if value == null else unquote(value) for key, value in pairs}
-
-
-def is_clutter(name: str) -> bool:
-    """Whether a name in a folder or an archive is documentation or a tool's own file."""
-    return bool(_NOT_DATA.search(posixpath.normpath(name)))
 
 
 @contextlib.contextmanager
@@ -94,7 +90,7 @@ def members(path: str) -> Iterator[Member]:
     with blaming(path), contextlib.ExitStack() as stack:
         stream = stack.enter_context(_peekable(storage.reader(path)))
         if storage.scheme(path) in storage.WEB and _needs_seeking(stream.peek(512)):
-            stream = stack.enter_context(_peekable(storage.reader(path, seekable=True)))
+            stream = stack.enter_context(_peekable(storage.reader(mirror.local_copy(path))))
         yield from _open(Member(path, stream))
 
 
@@ -111,6 +107,9 @@ def _is_tar(start: bytes) -> bool:
 
 
 def _open(outer: Member) -> Iterator[Member]:
+    if outer.left_out:
+        yield outer
+        return
     stream = outer.stream
     start = stream.peek(512)
     decompress = [opener for magic, opener in _DECOMPRESSORS.items() if re.match(magic, start)]
@@ -119,22 +118,52 @@ def _open(outer: Member) -> Iterator[Member]:
     elif _is_tar(start):
         with tarfile.open(fileobj=stream, mode="r:", ignore_zeros=True) as tar:
             for entry in tar:
-                if entry.isfile() and not is_clutter(entry.name):
+                if entry.isfile():
                     content = tar.extractfile(entry)
-                    yield from _open(_inner(outer, entry.name, content, True))
+                    yield from _open(_inner(outer, entry.name, entry.size, content, True))
                     if outer.packed:  # A seek would inflate what is left 8 KB at a time.
                         _drain(content)
+                elif not entry.isdir():
+                    yield _link(outer, entry)
         _drain(stream)  # The checksum of a compressed archive comes last.
     elif start.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(stream) as archive:
-            for name in sorted(archive.namelist(), key=storage.natural):
-                if not name.endswith("/") and not is_clutter(name):
-                    yield from _open(_inner(outer, name, archive.open(name), outer.unordered))
+            yield from _open_zip(outer, archive)
     elif start.startswith(b"PAR1"):
         whole = io.BytesIO(stream.read()) if outer.packed else stream
         yield dataclasses.replace(outer, stream=whole, parquet=True)
     else:
+        for magic, kind in _UNREADABLE.items():
+            if re.match(magic, start):
+                raise _unreadable(outer, kind)
         yield outer
+
+
+def _open_zip(outer: Member, archive: zipfile.ZipFile) -> Iterator[Member]:
+    if {"[Content_Types].xml", "content.xml"} & set(archive.namelist()):
+        raise _unreadable(outer, "a spreadsheet")
+    for entry in sorted(archive.infolist(), key=lambda entry: storage.natural(entry.filename)):
+        if not entry.is_dir():
+            try:
+                content = archive.open(entry)
+            except RuntimeError as error:  # It has a password, or a method that Python lacks.
+                raise UserError(f"{outer.name}: {error}") from None
+            yield from _open(
+                _inner(outer, entry.filename, entry.file_size, content, outer.unordered)
+            )
+
+
+def _link(outer: Member, entry: tarfile.TarInfo) -> Member:
+    member = _inner(outer, entry.name, 0, None, True)
+    folder = posixpath.dirname(entry.name) if entry.issym() else ""
+    inside = not posixpath.normpath(posixpath.join(folder, entry.linkname)).startswith(("..", "/"))
+    if not (member.left_out or inside):
+        raise UserError(f"{member.name} is a link to a file outside the archive")
+    return dataclasses.replace(member, left_out=f"is a link to {entry.linkname}")
+
+
+def _unreadable(member: Member, kind: str) -> UserError:
+    return UserError(f"{member.name} is {kind}; save it as CSV, JSON Lines or Parquet")
 
 
 def _drain(stream: Any) -> None:
@@ -142,6 +171,10 @@ def _drain(stream: Any) -> None:
         pass
 
 
-def _inner(outer: Member, name: str, stream: Any, unordered: bool) -> Member:
-    name = f"{outer.name}:{posixpath.normpath(name)}"
-    return Member(name, stream, packed=True, archived=True, unordered=unordered)
+def _inner(outer: Member, name: str, size: int, stream: Any, unordered: bool) -> Member:
+    whole_name, reason = f"{outer.name}:{posixpath.normpath(name)}", left_out.by_name(name, size)
+    if "_delta_log" in name.split("/"):
+        raise UserError(f"{outer.name} holds a Delta table; unpack it first")
+    return Member(
+        whole_name, stream, packed=True, archived=True, unordered=unordered, left_out=reason
+    )

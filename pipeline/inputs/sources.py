@@ -3,13 +3,14 @@
 import dataclasses
 import itertools
 import os
-import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from pipeline.inputs import containers
-from pipeline.read.text.dialect import Dialect
+from pipeline.inputs import delta
+from pipeline.inputs.listing import Listing
 from schemas.errors import UserError
 from schemas.files import storage
+from schemas.format.manifest import LeftOut
 
 CHUNK_BYTES = 28 << 20  # Above 32 MiB, malloc maps fresh pages for every buffer.
 
@@ -21,8 +22,9 @@ class Span:
     start: int
     end: int
     line: int
-    dialect: Dialect | None = None
-    longest: int | None = None  # The longest record, if the text can be parsed as it is.
+    form: Any = None  # How the text is written.
+    # If the text can be parsed as it is: the length of its longest record, and their number.
+    checked: tuple[int, int] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Source:
     split: str | None = None  # Set for a ready-made split.
     named: bool = True  # Not merely found in a folder, so it must fit the schema.
     span: Span | None = None
+    unlabelled_only: bool = False  # Of an archive's members.
 
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -47,20 +50,45 @@ def as_list(paths: Paths) -> list[str]:
 Task = tuple[Source, ...]
 
 
-def find(patterns: dict[str | None, Sequence[str]]) -> list[Source]:
-    """The files that paths, folders and globs stand for, for each split and for `None`."""
-    found = [
-        (file, split, named)
-        for split, paths in patterns.items()
-        for path in paths
-        for file, named in containers.files(storage.absolute(path))
-    ]
-    seen: set[str] = set()
-    for file, _, _ in found:
-        if file.path in seen:
-            raise UserError(f"{file.path} is named twice among the inputs")
-        seen.add(file.path)
-    return [Source(index, *entry) for index, entry in enumerate(found)]
+def find(patterns: dict[str | None, Sequence[str]]) -> tuple[list[Source], list[LeftOut]]:
+    """The files that paths, folders and globs stand for, for each split and for `None`.
+
+    Also returns the files among them that are plainly not to be read.
+    """
+    found, left_out = list[Source](), list[LeftOut]()
+    for split, paths in patterns.items():
+        for path in map(storage.absolute, paths):
+            if storage.is_file(path):
+                found.append(Source(0, storage.stat(path), split))
+            else:
+                listing = Listing(path)
+                found += [Source(0, file, split, named=False) for file in listing.files]
+                left_out += listing.left_out
+    tables, kept = delta.Tables(), dict[object, Source]()
+    for source in sorted(found, key=lambda source: os.path.islink(source.file.path)):
+        path = source.file.path
+        if tables.is_dead(path):
+            left_out.append(LeftOut(name=path, reason="is no longer part of its Delta table"))
+        elif (first := kept.setdefault(storage.identity(path), source)) is not source:
+            if first.file.path == path:
+                raise UserError(f"{path} is named twice among the inputs")
+            if first.split != source.split:
+                raise UserError(f"{path} and {first.file.path} are one file, in two splits")
+            left_out.append(LeftOut(name=path, reason=f"is the same file as {first.file.path}"))
+    chosen = set(kept.values())
+    if not (found := [source for source in found if source in chosen]):
+        raise UserError(
+            "the input has no files" + "".join(f"; {o.name} {o.reason}" for o in left_out[:1])
+        )
+    return [dataclasses.replace(source, index=at) for at, source in enumerate(found)], left_out
+
+
+def require_unchanged(file: storage.File) -> None:
+    """Stops if a file is no longer as it was found. A web server's stamps say too little."""
+    if storage.scheme(file.path) not in storage.WEB:
+        now = storage.stat(file.path) if storage.is_file(file.path) else None
+        if not now or now.size != file.size or (now != file and not storage.scheme(file.path)):
+            raise UserError(f"{file.path} changed while it was being read")
 
 
 def tasks(sources: list[Source], chunk_bytes: int, in_order: bool) -> Iterator[Task]:
@@ -78,11 +106,3 @@ def tasks(sources: list[Source], chunk_bytes: int, in_order: bool) -> Iterator[T
             task.append(source)
             size += source.file.size
         yield tuple(task)
-
-
-def refuse_copies(tables: set[str]) -> None:
-    """Stops if a table was read both packed and unpacked, which would double its rows."""
-    for name in tables:
-        unpacked = re.sub(r"\.(gz|bz2|xz)$|[^/]*\.(tar|tar\.\w+|tgz|zip):", "", name)
-        if unpacked != name and unpacked in tables:
-            raise UserError(f"the input holds both {name} and {unpacked}; name only one of them")

@@ -3,8 +3,16 @@
 import dataclasses
 import json
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.columns.arrays import as_mask, whole
+from pipeline.columns.typed import NO_TIME
 from pipeline.read.rows import BadRow
 from pipeline.runners.scratch import Scratch
+from pipeline.split import time_cut
+from schemas.errors import UserError
 from schemas.files import storage
 from schemas.format.layout import Layout
 
@@ -12,6 +20,7 @@ CHUNK_CELLS = 8_000_000
 
 
 MAX_CHUNK_ROWS = 500_000
+LONG_LIST, MAX_PADDING = 100, 200_000_000  # So many slots may be over 99% padding.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +34,9 @@ class Chunk:
     distinct: int
     has_key: bool
     times: list[float]
+    untimed: int = 0  # Rows that lack the time that the split goes by.
+    slots: int = 0  # Of its long lists, and how many of those hold an item.
+    items: int = 0
     first: int = 0
 
     @property
@@ -39,3 +51,34 @@ class Chunk:
 def chunk_rows(layout: Layout) -> int:
     """How many rows of this schema a task can hold in bounded memory."""
     return min(MAX_CHUNK_ROWS, max(1, CHUNK_CELLS // layout.row_cells))
+
+
+def describe(name: str, split: str | None, table: pa.Table, bad: int) -> Chunk:
+    """What later stages need to know of a table of typed rows without loading it."""
+    names = table.column_names
+    arrays = [whole(table[name]) for name in names if name.startswith("token/") and len(table)]
+    long_lists = [one.flatten() for one in arrays if getattr(one.type, "list_size", 0) > LONG_LIST]
+    filled = (as_mask(pc.not_equal(one.dictionary, "")).take(one.indices) for one in long_lists)
+    times = np.asarray(table["time"]) if "time" in names else np.zeros(0)
+    return Chunk(
+        name,
+        split,
+        rows=len(table),
+        bad=bad,
+        distinct=sum(len(getattr(one, "values", one).dictionary) for one in arrays),
+        has_key="key" in names,
+        times=time_cut.landmarks(times),
+        untimed=int((times == NO_TIME).sum()),
+        slots=sum(map(len, long_lists)),
+        items=int(sum(map(np.count_nonzero, filled))),
+    )
+
+
+def refuse_padding(chunks: list[Chunk]) -> None:
+    """Stops if long lists would fill the disk with their padding."""
+    slots, items = sum(chunk.slots for chunk in chunks), sum(chunk.items for chunk in chunks)
+    if slots > MAX_PADDING and slots > LONG_LIST * items:
+        raise UserError(
+            f"every row takes `max_length` slots for each list, and of {slots:,} slots only "
+            f"{items:,} hold an item; lower `max_length` in the schema"
+        )

@@ -4,12 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+from pipeline.columns.wanted import Wanted
+from pipeline.inputs.left_out import Unread, UnrelatedError
 from schemas.errors import UserError, nearest
 from schemas.features import MAX_COLUMNS
-
-
-class UnrelatedError(UserError):
-    """A table that has little in common with the schema. In an archive it is passed over."""
 
 
 def match_columns(found: Sequence[str], wanted: Iterable[str], name: str) -> dict[str, int]:
@@ -31,19 +29,21 @@ def match_columns(found: Sequence[str], wanted: Iterable[str], name: str) -> dic
     return positions
 
 
-def require_columns(
-    found: Sequence[str], positions: dict[str, int], required: Sequence[str], name: str
-) -> None:
-    """Names the first required column that a table lacks."""
+def locate(found: Sequence[str], wanted: Wanted, name: str) -> dict[str, int]:
+    """Where the wanted columns are among those `found`. It names the first feature that is not."""
+    positions = match_columns(found, wanted.names, name)
+    required = wanted.schema.input_columns
     absent = [column for column in required if column not in positions]
     if not absent:
-        return
+        return positions
     others = [column for at, column in enumerate(found) if at not in positions.values()]
-    close = nearest(absent[0], others, likeness=0.6)
+    close = nearest(absent[0], others)
     hint = f" (it has {close!r})" if close else ""
     more = f", nor {len(absent) - 1} more of the schema's; is --schema right?" if absent[1:] else ""
-    error = UnrelatedError if 2 * len(absent) > len(required) else UserError
-    raise error(f"{name} has no column {absent[0]!r}{hint}{more}")
+    reason, known = f"has no column {absent[0]!r}{hint}{more}", len(required) - len(absent)
+    if known >= len(absent) + (known == 1) or wanted.schema.label.column in positions:
+        raise UserError(f"{name} {reason}")
+    raise UnrelatedError(Unread(name, reason, len(found), known))
 
 
 def loosely(name: str) -> str:

@@ -6,26 +6,39 @@ import json
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
-import numpy as np
-import pyarrow as pa
 
-from pipeline.inputs import sources
+from pipeline.inputs import left_out, sources
+from pipeline.inputs.left_out import Unread
 from pipeline.inputs.sources import Source, Task
-from pipeline.read import rows
+from pipeline.read import accounting, rows
 from pipeline.read.blocks import Block, Reader
-from pipeline.read.chunk import Chunk
+from pipeline.read.chunk import Chunk, describe, refuse_padding
 from pipeline.read.rows import BadRow
 from pipeline.runners.engine import Engine, cores
 from pipeline.runners.scratch import Scratch
 from pipeline.runners.tasks import Spread
-from pipeline.split import time_cut
 from schemas.errors import UserError
-from schemas.files import storage
+from schemas.format.manifest import LeftOut, Table
 
 _running: set[int] = set()  # The tasks of this process, which share its cores.
+
+
+class Staged(NamedTuple):
+    """The chunks in input order, the tables that they hold, and those that were passed over."""
+
+    chunks: list[Chunk]
+    tables: list[Table]
+    left_out: list[LeftOut]
+    decimal: str | None
+
+
+class _Parsing(NamedTuple):
+    order: list[object]
+    outlines: list[dict[str, Any]]
+    rows: Future[rows.Rows]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,8 +51,7 @@ class Staging:
     max_rows: int | None = None
     stage: str = "read"
 
-    def run(self, engine: Engine, inputs: list[Source]) -> tuple[list[Chunk], list[str]]:
-        """The chunks in input order, and why any table was passed over."""
+    def run(self, engine: Engine, inputs: list[Source]) -> Staged:
         work = list(sources.tasks(inputs, self.reader.chunk_bytes, bool(self.max_rows)))
 
         def job(pipeline: beam.Pipeline) -> None:
@@ -49,18 +61,21 @@ class Staging:
         engine.run(self.stage, job, self.scratch)
         divided = [self.scratch.result(f"{self.stage}-tasks", _name(task)) for task in work]
         results = [self.scratch.result(self.stage, name) for names in divided for name in names]
-        sources.refuse_copies({name for one in results for name in one["tables"]})
         found = sorted((entry for one in results for entry in one["chunks"]), key=lambda e: e[0])
-        chunks, before = [], collections.Counter[str | None]()
-        for _, fields in found:
-            chunks.append(Chunk(**fields | {"first": before[fields["split"]]}))
-            before[fields["split"]] += fields["rows"]
-        seen = 0
-        for chunk in chunks:
+        staged, before, seen = [], collections.Counter[str | None](), 0
+        for _, fields, parts in found:
+            chunk = Chunk(**fields | {"first": before[fields["split"]]})
             if seen + chunk.bad > self.max_bad_rows:
                 raise self._too_many(chunk.bad_rows(self.scratch)[self.max_bad_rows - seen])
+            staged.append((chunk, [accounting.Part(*part) for part in parts]))
+            before[chunk.split] += chunk.rows
             seen += chunk.bad
-        return chunks, [reason for one in results for reason in one["skipped"]]
+        chunks, account = [chunk for chunk, _ in staged], accounting.Account(staged, self.scratch)
+        unread = dict.fromkeys(Unread(*table) for one in results for table in one["unread"])
+        passed_over = left_out.judged(list(unread), account.widths)
+        account.check(self.reader.wanted.decimal())
+        refuse_padding(chunks)
+        return Staged(chunks, account.tables(), passed_over, account.decimal)
 
     def _divide(self, task: Task) -> list[Task]:
         tasks = [task]
@@ -68,7 +83,7 @@ class Staging:
             large = len(task) == 1 and task[0].file.size > self.reader.chunk_bytes
             if large and not self._limit(task):
                 tasks = [(span,) for span in self.reader.spans(task[0])]
-            self.scratch.finish(f"{self.stage}-tasks", _name(task), list(map(_name, tasks)))
+        self.scratch.once(f"{self.stage}-tasks", _name(task), lambda: list(map(_name, tasks)))
         return tasks
 
     def _limit(self, task: Task) -> int | None:
@@ -82,74 +97,61 @@ class Staging:
             _running.discard(threading.get_ident())
 
     def _stage(self, task: Task) -> dict[str, Any]:
-        chunks: list[Any] = []
-        skipped: list[str] = []
-        tables: dict[str, None] = {}
+        entries, chunks, unread, known = [], list[Chunk](), list[Unread](), set[str]()
         remaining, bad = self._limit(task), 0
-        for number, (place, parsed) in enumerate(self._parse(task, skipped, tables)):
+        for number, (order, outlines, parsing) in enumerate(self._parse(task, unread)):
+            parsed = parsing.result()
             if remaining is not None:
                 parsed = parsed.first(remaining)
                 remaining -= len(parsed.table) + len(parsed.bad)
             if bad + len(parsed.bad) > self.max_bad_rows:
-                raise self._too_many(parsed.bad[self.max_bad_rows - bad])
+                raise self._too_many(parsed.bad[self.max_bad_rows - bad], parsed.mostly_bad)
             bad += len(parsed.bad)
-            chunk = self._save(f"{_name(task)}-{number}", task[0].split, parsed)
-            chunks.append([[*place, number], dataclasses.asdict(chunk)])
+            chunks.append(self._save(f"{self.stage}-{_name(task)}-{number}", task[0].split, parsed))
+            refuse_padding(chunks)
+            parts = accounting.parts(outlines, parsed, known)
+            known |= {part.table for part in parts}
+            entries.append([[*order, number], dataclasses.asdict(chunks[-1]), parts])
+            del parsed, parsing
             if remaining == 0:
                 break
-        return {"chunks": chunks, "skipped": skipped, "tables": list(tables)}
+        return {"chunks": entries, "unread": unread}
 
-    def _parse(
-        self, task: Task, skipped: list[str], tables: dict[str, None]
-    ) -> Iterator[tuple[list[object], rows.Rows]]:
+    def _parse(self, task: Task, unread: list[Unread]) -> Iterator[_Parsing]:
         """Parses chunks on other threads while this one inflates the next."""
-        pending: collections.deque[tuple[list[object], Future[rows.Rows]]] = collections.deque()
-        blocks = (block for source in task for block in self.reader.blocks(source, skipped))
+        pending = collections.deque[_Parsing]()
+        blocks = (block for source in task for block in self.reader.blocks(source, unread))
         with ThreadPoolExecutor(cores()) as pool:
             for chunk in _gather(blocks):
-                parsing = pool.submit(rows.read, chunk, self.reader.purpose, self.max_bad_rows)
-                pending.append((chunk[0].order, parsing))
-                tables |= dict.fromkeys(block.name for block in chunk)
-                del chunk
+                parsing = pool.submit(rows.read, chunk, self.reader.wanted, self.max_bad_rows)
+                pending.append(
+                    _Parsing(chunk[0].order, list(map(accounting.outline, chunk)), parsing)
+                )
+                del chunk, parsing
                 ahead = 0 if self._limit(task) else cores() // max(1, len(_running))
                 while len(pending) > ahead:
-                    yield pending[0][0], pending.popleft()[1].result()
+                    yield pending.popleft()
             while pending:
-                yield pending[0][0], pending.popleft()[1].result()
+                yield pending.popleft()
 
     def _save(self, name: str, split: str | None, parsed: rows.Rows) -> Chunk:
-        table = parsed.table
-        token_columns = [table[c] for c in table.column_names if c.startswith("token/")]
-        chunk = Chunk(
-            name,
-            split,
-            rows=len(table),
-            bad=len(parsed.bad),
-            distinct=sum(map(_dictionary_size, token_columns)) if len(table) else 0,
-            has_key="key" in table.column_names,
-            times=time_cut.landmarks(np.asarray(table["time"]))
-            if "time" in table.column_names
-            else [],
-        )
-        self.scratch.save(chunk.file, table)
+        chunk = describe(name, split, parsed.table, len(parsed.bad))
+        self.scratch.save(chunk.file, parsed.table)
         if parsed.bad:
-            storage.write(self.scratch.path(f"bad/{name}"), json.dumps(parsed.bad))
+            self.scratch.write(f"bad/{name}", json.dumps(parsed.bad))
         self.scratch.tick(self.stage, name, chunk.rows + chunk.bad)
         return chunk
 
-    def _too_many(self, row: BadRow) -> UserError:
+    def _too_many(self, row: BadRow, mostly_bad: bool = False) -> UserError:
         if self.max_bad_rows:
             return UserError(f"more than {self.max_bad_rows:,} rows are malformed; one is {row}")
+        if mostly_bad:
+            return UserError(f"{row}. Many more rows do not fit the schema either")
         return UserError(f"{row}. To set such rows aside, pass --max_bad_rows N")
 
 
 def _name(task: Task) -> str:
     return f"{task[0].index}-{task[0].span.start if task[0].span else 0}"
-
-
-def _dictionary_size(column: pa.ChunkedArray) -> int:
-    array = column.chunk(0)
-    return len(getattr(array, "values", array).dictionary)
 
 
 def _gather(blocks: Iterator[Block]) -> Iterator[list[Block]]:

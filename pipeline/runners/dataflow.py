@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from importlib import metadata, resources
 
 import setuptools
@@ -9,6 +10,7 @@ import setuptools
 PACKAGES = ("pipeline", "schemas")
 # Workers get the launcher's own versions of what the tasks import, since they exchange its files.
 LIBRARIES = (
+    "backports.zstd",
     "filelock",
     "fsspec",
     "isal",
@@ -37,8 +39,12 @@ def source_package(folder: str) -> str:
         "version": "0",
         "packages": setuptools.find_packages(root),
         "package_data": {"": ["*.yaml", "*/*.yaml"]},
-        "install_requires": [f"{name}=={metadata.version(name)}" for name in LIBRARIES],
+        "install_requires": [f"{name}=={metadata.version(name)}" for name in _installed()],
     }
     with open(os.path.join(root, "setup.py"), "w", encoding="utf-8") as file:
         file.write(f"from setuptools import setup\n\nsetup(**{arguments!r})\n")
     return shutil.make_archive(root, "gztar", folder, "beamctr_worker")
+
+
+def _installed() -> list[str]:
+    return [name for name in LIBRARIES if name != "backports.zstd" or sys.version_info < (3, 14)]

@@ -14,8 +14,9 @@ from apache_beam.runners.portability.portable_runner import JobServiceHandle
 from pipeline.runners import dataflow, spark
 from pipeline.runners.scratch import Scratch
 from pipeline.runners.tasks import Spread
+from pipeline.runners.watching import relaying_errors, showing_progress
 from schemas.errors import UserError, unknown
-from schemas.files import storage
+from schemas.files import mirror, storage
 
 Job = Callable[[beam.Pipeline], Any]
 
@@ -50,11 +51,13 @@ class Engine:
         """Refuses, before any work, the paths that this runner's workers cannot use."""
         if self.local:
             return
-        if storage.scheme(written) not in storage.TENSORFLOW_READS:
+        if storage.scheme(written) not in mirror.TENSORFLOW_READS:
             raise UserError(
                 f"{written}: on a cluster the output must be gs:// or a shared mount, "
                 "because TensorFlow on the workers cannot write anywhere else"
             )
+        if mirror.has_magic(written):
+            raise UserError(f"{written}: on a cluster, the output's path cannot hold [, ], * or ?")
         for path in written, *read:
             if self.runner == "dataflow" and not storage.scheme(path):
                 raise UserError(f"{path} is local, and Dataflow's workers need gs:// paths")
@@ -80,9 +83,9 @@ class Engine:
         """Runs a stage's job unless it has finished before. `rows` is what it will go through."""
         if scratch.done(f"job-{stage}"):
             return
-        with scratch.relaying_errors(), scratch.showing_progress(stage, rows, self._progress):
+        with relaying_errors(scratch), showing_progress(scratch, stage, rows, self._progress):
             self.execute(stage, job)
-        scratch.finish(f"job-{stage}")
+        scratch.once(f"job-{stage}", "all", lambda: scratch.track_folder(scratch.path("results")))
 
     def execute(self, stage: str, job: Job) -> None:
         if self.runner == "spark":

@@ -1,12 +1,14 @@
 """The scratch folder, through which tasks hand on their files, results and errors.
 
 Beam elements are only small descriptions of work. A task's result is a file written last, so a
-retried task, or a command run again after a kill, skips whatever is finished.
+retried task, or a command run again after a kill, skips whatever is finished. Syncing so
+much data would be slow, so a result holds its files' checksums, and a resumed job checks them.
 """
 
 import contextlib
 import dataclasses
 import json
+import os
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,11 +17,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from schemas.errors import StorageError, UserError
+from schemas.errors import StorageError, UserError, is_environmental
 from schemas.files import storage
-from schemas.terminal.progress import progress_bar
+from schemas.files.work import WorkFolder
+from schemas.terminal.progress import log
 
-POLL_SECONDS = 0.5
+_task = threading.local()  # The files that the task on this thread has written.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,18 +35,48 @@ class Scratch:
     def done(self, stage: str, task: str = "all") -> bool:
         return storage.is_file(self.path(f"results/{stage}/{task}.json"))
 
-    def finish(self, stage: str, task: str = "all", result: Any = None) -> None:
-        storage.write(self.path(f"results/{stage}/{task}.json"), json.dumps(result))
-
     def result(self, stage: str, task: str) -> Any:
-        return json.loads(storage.read(self.path(f"results/{stage}/{task}.json")))
+        return json.loads(storage.read(self.path(f"results/{stage}/{task}.json")))["result"]
 
-    def once(self, stage: str, task: str, work: Callable[[], Any]) -> Any:
-        """The result of a task, which runs unless it has finished before."""
+    def once(
+        self, stage: str, task: str, work: Callable[[], Any], consumes: str | None = None
+    ) -> None:
+        """Runs a task unless it has finished before, and then removes what it `consumes`."""
         if not self.done(stage, task):
             with self.reporting(task):
-                self.finish(stage, task, work())
-        return self.result(stage, task)
+                _task.files = {}
+                record = {"result": work(), "files": _task.files, "consumes": consumes}
+                storage.write(
+                    self.path(f"results/{stage}/{task}.json"), json.dumps(record), durable=False
+                )
+        if consumes:
+            remove = storage.remove_folder if consumes.endswith("/") else storage.remove
+            remove(self.path(consumes).rstrip("/"))
+
+    def track(self, path: str) -> None:
+        """Adds a file's checksum to the running task's result. Object stores need none."""
+        if not storage.scheme(path) and hasattr(_task, "files"):
+            _task.files[os.path.relpath(path, self.folder)] = storage.checksum(path)
+
+    def track_folder(self, folder: str) -> None:
+        for file in storage.walk(folder):
+            if not file.path.endswith(".partial"):
+                self.track(file.path)
+
+    def is_whole(self) -> bool:
+        """Whether all that an earlier attempt has finished is as it was written."""
+        results = [f.path for f in storage.walk(self.path("results")) if f.path.endswith(".json")]
+        try:
+            records = [json.loads(storage.read(path)) for path in results]
+            consumed = {record["consumes"] for record in records}
+            return all(
+                storage.checksum(self.path(name)) == checksum
+                for record in records
+                for name, checksum in record["files"].items()
+                if not consumed & {name, f"{os.path.dirname(name)}/"}
+            )
+        except (ValueError, KeyError, TypeError, FileNotFoundError):
+            return False
 
     @contextlib.contextmanager
     def reporting(self, task: str) -> Iterator[None]:
@@ -52,55 +85,20 @@ class Scratch:
             raise UserError("another task has failed")
         try:
             yield
-        except (UserError, OSError) as error:
-            storage.write(self.path(f"errors/{task}.txt"), str(error))
-            if isinstance(error, UserError) and not isinstance(error, StorageError):
-                storage.write(self.path("errors/stop"), b"")
-            raise
-
-    @contextlib.contextmanager
-    def relaying_errors(self) -> Iterator[None]:
-        """Raises a task's own error, where the runner would give a worker's traceback."""
-        storage.remove_folder(self.path("errors"))
-        try:
-            yield
         except Exception as error:
-            reports = [f for f in storage.walk(self.path("errors")) if f.path.endswith(".txt")]
-            if reports:
-                raise UserError(storage.read(reports[0].path).decode()) from None
-            for cause in "No space left on device", "File too large", "Disk quota exceeded":
-                if cause in str(error):  # The report itself could not be written.
-                    raise UserError(f"cannot write {self.folder}: {cause}") from None
+            if isinstance(error, UserError) or is_environmental(error):
+                storage.write(self.path(f"errors/{task}.txt"), str(error), durable=False)
+            if isinstance(error, UserError) and not isinstance(error, StorageError):
+                storage.write(self.path("errors/stop"), b"", durable=False)
             raise
 
     def tick(self, stage: str, task: str, rows: int) -> None:
         """Reports progress, by a file's name, which reaches the launcher from any runner."""
-        storage.write(self.path(f"progress/{stage}/{task}+{rows}"), b"")
+        storage.write(self.path(f"progress/{stage}/{task}+{rows}"), b"", durable=False)
 
-    @contextlib.contextmanager
-    def showing_progress(self, stage: str, total: int | None, shown: bool) -> Iterator[None]:
-        """Shows the rows that a stage's tasks have ticked, and their rate."""
-        finished = threading.Event()
-        bar = progress_bar(stage, total, shown)
-
-        def refresh() -> None:
-            ticks = storage.names(self.path(f"progress/{stage}"))
-            bar.update(sum(int(name.split("+")[1]) for name in ticks if "+" in name) - bar.n)
-
-        def watch() -> None:
-            while shown and not finished.wait(POLL_SECONDS):
-                with contextlib.suppress(OSError):  # A file was renamed during the listing.
-                    refresh()
-
-        watcher = threading.Thread(target=watch, daemon=True)
-        watcher.start()
-        try:
-            yield
-            refresh()
-        finally:
-            finished.set()
-            watcher.join()
-            bar.close()
+    def write(self, name: str, content: bytes | str) -> None:
+        storage.write(self.path(name), content, durable=False)
+        self.track(self.path(name))
 
     def save(self, name: str, table: pa.Table) -> None:
         self._save(name, table.schema, table.combine_chunks().to_batches())
@@ -120,6 +118,20 @@ class Scratch:
             return file.read_all() if part is None else pa.table(file.get_batch(part))
 
     def _save(self, name: str, schema: pa.Schema, batches: list[pa.RecordBatch]) -> None:
-        with storage.writing(self.path(name)) as draft, pa.ipc.new_file(draft, schema) as file:
+        with (
+            storage.writing(self.path(name), durable=False) as draft,
+            pa.ipc.new_file(draft, schema) as file,
+        ):
             for batch in batches:
                 file.write_batch(batch)
+        self.track(self.path(name))
+
+
+def resumed(work: WorkFolder) -> Scratch:
+    """A job's scratch folder, with what an earlier attempt finished, unless that is damaged."""
+    work.start()
+    if not Scratch(work.scratch).is_whole():
+        log.info("The interrupted job's work is damaged, so it starts afresh")
+        work.clear()
+        work.start()
+    return Scratch(work.scratch)

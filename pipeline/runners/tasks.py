@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 
 from pipeline.runners.scratch import Scratch
-from schemas.files import storage
 
 
 @beam.ptransform_fn
@@ -57,11 +56,11 @@ class Tasks:
         return [self.scratch.result(self.stage, piece.name) for piece in pieces]
 
     def _run(self, piece: Piece, _waited_for: int = 0) -> None:
-        self.scratch.once(self.stage, piece.name, lambda: self.work(*piece.arguments))
+        self.scratch.once(
+            self.stage, piece.name, lambda: self.work(*piece.arguments), piece.consumes
+        )
         if piece.rows:
             self.scratch.tick(self.stage, piece.name, piece.rows)
-        if piece.consumes:
-            storage.remove(self.scratch.path(piece.consumes))
 
 
 def per_partition(parts: int) -> list[Piece]:

@@ -12,30 +12,42 @@ import numpy as np
 import pyarrow as pa
 from apache_beam.utils.shared import Shared
 
-from pipeline.columns import drift
+from pipeline import summary
 from pipeline.columns.arrays import whole
-from pipeline.columns.typed import Purpose
+from pipeline.columns.wanted import Wanted
+from pipeline.encode import drift
 from pipeline.inputs import sources
-from pipeline.inputs.sources import Paths, as_list
-from pipeline.read.blocks import Reader
+from pipeline.inputs.sources import Paths, Source, as_list
+from pipeline.read import deciding
+from pipeline.read.blocks import LABELLED, Reader
 from pipeline.read.chunk import Chunk, chunk_rows
-from pipeline.read.job import Staging
+from pipeline.read.job import Staged, Staging
 from pipeline.runners import partitions
 from pipeline.runners.engine import Engine
-from pipeline.runners.scratch import Scratch
+from pipeline.runners.scratch import Scratch, resumed
 from pipeline.runners.tasks import Piece, Tasks, per_partition
 from pipeline.scoring import scores_csv
 from pipeline.scoring.top_k import best_rows
 from schemas.errors import UserError
 from schemas.files import storage
 from schemas.files.work import WorkFolder
-from schemas.format.document import fingerprint
-from schemas.format.manifest import Rates
-from schemas.format.run import Run
+from schemas.format.document import FORMAT_VERSION, fingerprint
+from schemas.format.manifest import LeftOut, Rates
+from schemas.format.run import Run, verified
 from schemas.terminal import quiet
-from schemas.terminal.progress import log
 
-OTHER_FORMATS = ".parquet", ".json", ".jsonl", ".xlsx", ".gz", ".zip"
+OTHER_FORMATS = (
+    ".parquet",
+    ".json",
+    ".jsonl",
+    ".xlsx",
+    ".gz",
+    ".zst",
+    ".zip",
+    ".yaml",
+    ".html",
+    ".npz",
+)
 
 
 class Scored(NamedTuple):
@@ -45,6 +57,7 @@ class Scored(NamedTuple):
     skipped: int
     rates: dict[str, Rates]
     training_rates: dict[str, Rates]
+    left_out: list[LeftOut]
 
 
 @quiet.quietly()
@@ -65,27 +78,27 @@ def score(
         raise UserError("--top_k and --group_by go together, and --top_k is at least 1")
     folder, target, engine = storage.absolute(run), storage.absolute(output), engine or Engine()
     finished = Run.load(folder)
-    trained_on, files = finished.data(folder), sources.find({None: as_list(inputs)})
-    storage.require_writable(target)
+    trained_on = verified(f"{folder}/{finished.export}")
+    files, left_out = sources.find({None: as_list(inputs)})
     engine.check_paths(target, folder, *(source.file.path for source in files))
-    if target in (source.file.path for source in files) or storage.walk(target):
-        raise UserError(f"--output {target} must be a file, and not one of the inputs")
-    if target.lower().endswith(OTHER_FORMATS):
-        raise UserError(f"scores are written as plain CSV, so --output cannot be {target}")
-    if storage.is_file(target) and not overwrite:
-        raise UserError(f"{target} exists; --overwrite replaces it")
+    _check_target(
+        target, [*(source.file.path for source in files), *as_list(schema or ())], overwrite
+    )
 
     home = f"{posixpath.dirname(target)}/.{posixpath.basename(target)}.beamctr"
-    purpose = Purpose(trained_on.reading_schema(schema), training=False, group_by=group_by)
-    choices = purpose.schema.to_dict(), top_k, group_by, max_bad_rows
-    job = fingerprint([source.file for source in files], finished.to_dict(), *choices)
+    wanted = Wanted(trained_on.reading_schema(schema), False, trained_on.formats, group_by=group_by)
+    choices = wanted.schema.to_dict(), top_k, group_by, max_bad_rows
+    job = fingerprint(
+        FORMAT_VERSION, [source.file for source in files], finished.to_dict(), *choices
+    )
     with WorkFolder(home, job, target) as work:
-        work.start()
-        scratch = Scratch(work.scratch)
+        scratch = resumed(work)
         engine.check_sharing(scratch, files[0].file.path, f"{folder}/{Run.FILE}")
-        reader = Reader(purpose, chunk_rows(trained_on.layout), unlabelled_only=True)
-        chunks = _read(Staging(reader, scratch, max_bad_rows), engine, files)
-        key = purpose.schema.key if any(chunk.has_key for chunk in chunks) else None
+        wanted = dataclasses.replace(wanted, formats=deciding.formats(wanted, files, fitting=False))
+        reader = Reader(wanted, chunk_rows(trained_on.layout))
+        staged = _read(Staging(reader, scratch, max_bad_rows), engine, files)
+        chunks = staged.chunks
+        key = wanted.schema.key if any(chunk.has_key for chunk in chunks) else None
         scoring = _Scoring(folder, chunks, scratch, bool(key), top_k)
         parts, tallies = scoring.run(engine)
         names = [group_by, "rank", key or "row"] if group_by else [key] if key else []
@@ -96,22 +109,38 @@ def score(
                     shutil.copyfileobj(lines, file)
         now = drift.combine(tallies)
         work.clear()
-    storage.remove_folder(home)
     rows, skipped = sum(chunk.rows for chunk in chunks), sum(chunk.bad for chunk in chunks)
-    return Scored(rows, skipped, now, trained_on.rates["train"])
+    return Scored(rows, skipped, now, trained_on.rates["train"], [*left_out, *staged.left_out])
 
 
-def _read(staging: Staging, engine: Engine, files: list[sources.Source]) -> list[Chunk]:
-    chunks, skipped = staging.run(engine, files)
-    if not chunks and skipped:  # An archive may hold only labelled rows.
-        reader = dataclasses.replace(staging.reader, unlabelled_only=False)
-        again = dataclasses.replace(staging, reader=reader, stage="reread")
-        chunks, skipped = again.run(engine, files)
-    if not chunks and skipped:
-        raise UserError(f"found no rows to score: {'; '.join(skipped[:3])}")
-    for reason in skipped:
-        log.info("Left out: %s", reason)
-    return chunks
+def _check_target(target: str, read: list[str], overwrite: bool) -> None:
+    storage.require_writable(target)
+    if storage.identity(target) in map(storage.identity, read) or storage.walk(target):
+        raise UserError(f"--output {target} must be a file, and not one of the inputs")
+    if target.lower().endswith(OTHER_FORMATS):
+        raise UserError(f"scores are written as plain CSV, so --output cannot be {target}")
+    if storage.is_file(target) and not overwrite:
+        raise UserError(f"{target} exists; --overwrite replaces it")
+
+
+def _read(staging: Staging, engine: Engine, files: list[Source]) -> Staged:
+    """Each archive's unlabelled members or, if it turns out to have none, its labelled ones."""
+    files = [dataclasses.replace(source, unlabelled_only=True) for source in files]
+    staged = staging.run(engine, files)
+
+    def has_only_labelled(source: Source) -> bool:
+        inside = f"{source.file.path}:"
+        labelled = any(
+            one.name.startswith(inside) for one in staged.left_out if one.reason == LABELLED
+        )
+        return labelled and not any(table.name.startswith(inside) for table in staged.tables)
+
+    if again := set(filter(has_only_labelled, files)):
+        files = [dataclasses.replace(s, unlabelled_only=s not in again) for s in files]
+        staged = dataclasses.replace(staging, stage="reread").run(engine, files)
+    if not staged.chunks and staged.left_out:
+        raise UserError(f"found no rows to score: {'; '.join(summary.reasons(staged.left_out))}")
+    return staged
 
 
 @dataclasses.dataclass(frozen=True)
@@ -154,7 +183,7 @@ class _Scoring:
         table = self.scratch.load(chunk.file)
         inputs = predictor.inputs(table, chunk.rows)
         self._save(chunk, before, table, predictor.score(inputs))
-        return drift.tally(inputs, predictor.layout)
+        return drift.tally(inputs, predictor.layout, predictor.trained_on.ranges)
 
     def _save(self, chunk: Chunk, before: int, table: pa.Table, probabilities: Any) -> None:
         bad = chunk.bad_rows(self.scratch)
@@ -172,11 +201,11 @@ class _Scoring:
         scores = pa.concat_arrays([pa.array(probabilities), pa.nulls(len(bad), pa.float32())])
         keys = pa.concat_arrays([keys, pa.array([row.key for row in bad], pa.string())])
         lines = scores_csv.lines([one.take(order) for one in [keys] * self.keyed + [scores]])
-        storage.write(self.scratch.path(f"lines/{chunk.name}"), lines)
+        self.scratch.write(f"lines/{chunk.name}", lines)
 
     def _merge(self, part: int) -> None:
         tables = [self.scratch.load(f"best/{chunk.name}", part) for chunk in self.chunks]
         best = best_rows(pa.concat_tables(tables), self.top_k or 0)
         names = ["group", "rank", "key" if self.keyed else "row", "probability"]
         lines = scores_csv.lines(best.select(names).columns)
-        storage.write(self.scratch.path(f"lines/{part}"), lines)
+        self.scratch.write(f"lines/{part}", lines)

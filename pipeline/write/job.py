@@ -6,20 +6,22 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+import apache_beam as beam
 import numpy as np
 from apache_beam.utils.shared import Shared
 
-from pipeline.columns import drift
+from pipeline.encode import drift
 from pipeline.read.chunk import Chunk
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
 from pipeline.runners.tasks import Piece, Tasks
 from pipeline.split.assign import TRAIN, Splitter
+from pipeline.split.shared_keys import SharedKeys
 from pipeline.write.shards import Encoder, Rows, as_examples, write_records
 from schemas.files import storage
 from schemas.format import records
 from schemas.format.layout import Layout
-from schemas.format.manifest import SPLITS
+from schemas.format.manifest import SPLITS, Range
 from schemas.format.transform import Transform
 
 SLICE_CELLS = 600_000  # Encoded at a time: few enough for the cache, and for malloc to reuse.
@@ -31,29 +33,41 @@ class Encoding:
     splitter: Splitter
     scratch: Scratch
     draft: str
+    ranges: tuple[Range, ...]
     first_added: int | None  # The first id that --extend has just added.
 
-    def run(self, engine: Engine, chunks: list[Chunk]) -> list[dict[str, Any]]:
-        """For each chunk, and each split that it has rows of: the shard, totals and tallies."""
+    def run(self, engine: Engine, chunks: list[Chunk]) -> tuple[list[dict[str, Any]], int]:
+        """For each chunk, and each split that it has rows of: the shard, totals and tallies.
+
+        Also returns how many validation and test rows have the key of a training row.
+        """
         # Every shard gets the same number of records. Taking a record from each in turn then
         # mixes them in proportion to their rows, however the log was sorted.
         records_each = -(-max(chunk.rows for chunk in chunks) // records.RECORD_ROWS)
-        work = functools.partial(self._encode, Shared(), records_each)
+        keyed = [chunk for chunk in chunks if chunk.has_key]
+        keys = SharedKeys(self.scratch, [c.name for c in keyed], sum(c.rows for c in keyed))
+        work = functools.partial(self._encode, Shared(), keys, records_each)
         tasks = Tasks(self.scratch, "write", work)
         pieces = [
             Piece(str(number), (number, chunk), chunk.rows, consumes=chunk.file)
             for number, chunk in enumerate(chunks)
         ]
         rows = sum(chunk.rows for chunk in chunks)
-        engine.run("write", lambda pipeline: tasks.add_to(pipeline, pieces), self.scratch, rows)
-        return tasks.results(pieces)
+
+        def job(pipeline: beam.Pipeline) -> None:
+            keys.add_to(pipeline, following=tasks.add_to(pipeline, pieces))
+
+        engine.run("write", job, self.scratch, rows)
+        return tasks.results(pieces), keys.count()
 
     def _encode(
-        self, loaded: Shared, records_each: int, number: int, chunk: Chunk
+        self, loaded: Shared, keys: SharedKeys, records_each: int, number: int, chunk: Chunk
     ) -> dict[str, Any]:
         transform = loaded.acquire(lambda: Transform(self.draft, self.layout))
         table = self.scratch.load(chunk.file)
         encoder, splits = Encoder(table, transform, self.layout), self.splitter.assign(chunk, table)
+        if chunk.has_key:
+            keys.save(chunk.name, np.asarray(table["key"]), splits)
         shards = {}
         for index, split in enumerate(SPLITS):
             if len(rows := np.flatnonzero(splits == index)):
@@ -71,7 +85,9 @@ class Encoding:
         def serialized() -> Iterable[bytes]:
             for first in range(0, count, step):
                 edges = bounds[first : first + step + 1]
-                tensors, tally = encoder.encode(rows[edges[0] : edges[-1]], self.first_added)
+                tensors, tally = encoder.encode(
+                    rows[edges[0] : edges[-1]], self.ranges, self.first_added
+                )
                 tallies.append(tally)
                 yield from (
                     records.pack(tensors, edges - edges[0]) if packed else as_examples(tensors)
@@ -80,4 +96,5 @@ class Encoding:
         with storage.writing(f"{self.draft}/{path}") as draft:
             write_records(draft, serialized())
             shard = {"path": path, "rows": len(rows), "size": os.path.getsize(draft)}
+        self.scratch.track(f"{self.draft}/{path}")
         return {"shard": shard, "totals": encoder.totals(rows), "tallies": drift.add(tallies)}

@@ -4,14 +4,15 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import tensorflow as tf
 from numpy.typing import NDArray
 from tfx_bsl.coders.example_coder import RecordBatchToExamples
 
-from pipeline.columns import drift, graph_inputs
+from pipeline.columns.typed import hashes
+from pipeline.encode import drift, graph_inputs
 from schemas.format.layout import Layout
+from schemas.format.manifest import Range
 from schemas.format.transform import Transform, as_tensors
 
 Tensors = dict[str, NDArray[Any]]
@@ -30,12 +31,14 @@ class Encoder:
             table, len(table), layout, lambda tokens: transform.lookup_joined(as_tensors(tokens))
         )
 
-    def encode(self, rows: Rows, first_added: int | None) -> tuple[Tensors, drift.Tallies]:
+    def encode(
+        self, rows: Rows, ranges: tuple[Range, ...], first_added: int | None
+    ) -> tuple[Tensors, drift.Tallies]:
         inputs = {name: values.take(rows, axis=0) for name, values in self._inputs.items()}
         encoded = self._transform.encode(as_tensors(inputs))
         tensors = {name: np.asarray(tensor) for name, tensor in encoded.items()}
         tensors |= {name: values.take(rows, axis=0) for name, values in self._roles.items()}
-        tally = drift.tally(inputs, self._layout, first_added)
+        tally = drift.tally(inputs, self._layout, ranges, first_added)
         return {name: tensors[name] for name in self._layout.tensors}, tally
 
     def totals(self, rows: Rows) -> list[float]:
@@ -51,9 +54,7 @@ def _roles(table: pa.Table) -> Tensors:
     tensors: Tensors = {name: graph_inputs.floats(table[name]).astype(np.float32) for name in names}
     if "group" in table.column_names:
         text, indices = graph_inputs.token_column(table["group"])
-        groups = text.to_numpy(zero_copy_only=False)
-        hashes = pd.util.hash_array(groups, categorize=False).view(np.int64)
-        tensors["group"] = np.where(groups == "", 0, hashes)[indices]
+        tensors["group"] = hashes(text)[indices]
     return tensors
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 import os
 import posixpath
 import re
@@ -14,11 +13,11 @@ from typing import IO, Any, NamedTuple
 from urllib.parse import urlsplit
 
 import fsspec
+from isal import isal_zlib
 
 from schemas.errors import StorageError, UserError
 
 WRITABLE = ("", "gs", "s3")
-TENSORFLOW_READS = ("", "gs")
 WEB = ("http", "https")
 
 
@@ -86,35 +85,62 @@ def is_file(path: str) -> bool:
     return bool(filesystem.isfile(inner))
 
 
+def is_folder(path: str) -> bool:
+    filesystem, inner = _locate(path)
+    return scheme(path) not in WEB and bool(filesystem.isdir(inner))
+
+
+def identity(path: str) -> object:
+    """What is equal for two paths to one existing file or folder, through any links."""
+    if scheme(path) or not os.path.exists(path):
+        return absolute(path)
+    found = os.stat(path)
+    return found.st_dev, found.st_ino
+
+
 def stat(path: str) -> File:
     filesystem, inner = _locate(path)
-    return _describe(path, filesystem.info(inner))
+    with _asking(path):
+        return _describe(path, filesystem.info(inner))
+
+
+@contextlib.contextmanager
+def _asking(path: str) -> Iterator[None]:
+    """Names the path in the errors of a remote store, whose clients leave it out."""
+    try:
+        yield
+    except OSError as error:
+        if not scheme(path):
+            raise
+        raise StorageError(f"cannot use {path}: {error}") from None
+
+
+def entries(folder: str) -> dict[str, File | None]:
+    """What lies directly in a folder, by name, with None for a folder. Nothing is passed over."""
+    filesystem, inner = _locate(folder)
+    if scheme(folder):
+        with _asking(folder):
+            found = {posixpath.basename(i["name"]): i for i in filesystem.ls(inner, detail=True)}
+        return {
+            name: _describe(f"{folder}/{name}", info) if info["type"] == "file" else None
+            for name, info in found.items()
+        }
+    with os.scandir(inner) as listing:
+        return {
+            # A broken link or a pipe is listed too, as a file of a negative size.
+            e.name: None if e.is_dir() else stat(e.path) if e.is_file() else File(e.path, -1, "")
+            for e in listing
+        }
 
 
 def walk(folder: str) -> list[File]:
-    """Every file under a folder, in natural order; none if there is no such folder."""
+    """Every file under a folder of ours, in natural order; none if there is no such folder."""
     filesystem, inner = _locate(folder)
-    if scheme(folder) in WEB or not filesystem.isdir(inner):
+    if not is_folder(folder):
         return []
-    found = filesystem.find(inner, detail=True)
-    return _sorted_files(folder, inner, found)
-
-
-def names(folder: str) -> list[str]:
-    """The paths of the files under a folder, relative to it."""
-    return [file.path[len(absolute(folder)) + 1 :] for file in walk(folder)]
-
-
-def glob(pattern: str) -> list[File]:
-    """The files that match a pattern, in natural order."""
-    filesystem, inner = _locate(pattern)
-    if scheme(pattern) in WEB:
-        return []
-    return _sorted_files(pattern, inner, filesystem.glob(inner, detail=True))
-
-
-def _sorted_files(path: str, inner: str, found: dict[str, dict[str, Any]]) -> list[File]:
-    prefix = absolute(path).removesuffix(inner)
+    with _asking(folder):
+        found = filesystem.find(inner, detail=True)
+    prefix = absolute(folder).removesuffix(inner)
     files = [
         stat(name) if info.get("islink") else _describe(prefix + name, info)
         for name, info in found.items()
@@ -123,19 +149,23 @@ def _sorted_files(path: str, inner: str, found: dict[str, dict[str, Any]]) -> li
     return sorted(files, key=lambda file: natural(file.path))
 
 
+def names(folder: str) -> list[str]:
+    """The paths of the files under a folder, relative to it."""
+    return [file.path[len(absolute(folder)) + 1 :] for file in walk(folder)]
+
+
 def natural(name: str) -> list[str]:
     """A sort key that puts `day_2` before `day_10`."""
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
-def reader(path: str, seekable: bool = False) -> IO[bytes]:
-    """Opens a file. One on the web is a stream unless it must be `seekable`."""
+def reader(path: str) -> IO[bytes]:
+    """Opens a file. One on the web can only be read from its start."""
     filesystem, inner = _locate(path)
     if not scheme(path):
         return open(inner, "rb")
-    if seekable and scheme(path) in WEB:
-        return open(_mirror(stat(path), _cached(path)), "rb")
-    stream: IO[bytes] = filesystem.open(inner, "rb")
+    with _asking(path):
+        stream: IO[bytes] = filesystem.open(inner, "rb")
     return stream
 
 
@@ -145,8 +175,11 @@ def read(path: str) -> bytes:
 
 
 @contextlib.contextmanager
-def writing(path: str) -> Iterator[str]:
-    """Yields a local file name. What is written there appears at `path` whole, or not at all."""
+def writing(path: str, durable: bool = True) -> Iterator[str]:
+    """Yields a local file name. What is written there appears at `path` whole, or not at all.
+
+    A `durable` file is on the disk by then, so that this holds through a power cut too.
+    """
     filesystem, inner = _locate(path)
     folder = tempfile.gettempdir() if scheme(path) else os.path.dirname(inner)
     os.makedirs(folder, exist_ok=True)
@@ -156,6 +189,10 @@ def writing(path: str) -> Iterator[str]:
         if scheme(path):
             with open(draft, "rb") as source, filesystem.fs.open_output_stream(inner, None) as sink:
                 shutil.copyfileobj(source, sink, 8 << 20)
+        elif durable:
+            sync(draft)
+            os.replace(draft, inner)
+            sync(folder)
         else:
             os.replace(draft, inner)
     except OSError as error:
@@ -168,8 +205,27 @@ def writing(path: str) -> Iterator[str]:
             os.remove(draft)
 
 
-def write(path: str, content: bytes | str) -> None:
-    with writing(path) as draft, open(draft, "wb") as file:
+def sync(path: str) -> None:
+    """Waits until a local file's content, or a folder's list of names, is on the disk."""
+    if not scheme(path):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def checksum(path: str) -> int:
+    """A file's CRC-32."""
+    value, buffer = 0, memoryview(bytearray(256 << 10))
+    with reader(path) as file:
+        while size := file.readinto(buffer):  # type: ignore[attr-defined]
+            value = isal_zlib.crc32(buffer[:size], value)
+    return value
+
+
+def write(path: str, content: bytes | str, durable: bool = True) -> None:
+    with writing(path, durable) as draft, open(draft, "wb") as file:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
@@ -187,7 +243,8 @@ def move(source: str, target: str) -> None:
     """Moves a file within one file system."""
     filesystem, inner = _locate(source)
     if scheme(source):
-        filesystem.fs.move(inner, _locate(target)[1])
+        with _asking(source):
+            filesystem.fs.move(inner, _locate(target)[1])
     else:
         os.makedirs(os.path.dirname(target), exist_ok=True)
         shutil.move(source, target)
@@ -205,31 +262,6 @@ def remove(path: str, up_to: str | None = None) -> None:
 
 def remove_folder(folder: str) -> None:
     filesystem, inner = _locate(folder)
-    if filesystem.isdir(inner):
-        filesystem.rm(inner, recursive=True)
-
-
-def for_tensorflow(path: str) -> str:
-    """A path at which TensorFlow can read a file or a folder: its own, or a cached mirror's."""
-    if scheme(path) in TENSORFLOW_READS:
-        return path
-    if is_file(path):
-        return _mirror(stat(path), _cached(path))
-    for file in walk(path):
-        _mirror(file, _cached(path) + file.path.removeprefix(path))
-    return _cached(path)
-
-
-def _cached(path: str) -> str:
-    cache = os.environ.get("BEAMCTR_CACHE") or os.path.expanduser("~/.cache/beamctr")
-    folder = hashlib.sha256(path.encode()).hexdigest()[:24]
-    return os.path.join(cache, folder, posixpath.basename(urlsplit(path).path))
-
-
-def _mirror(file: File, local: str) -> str:
-    """Copies a file unless the copy is current. Stamps are kept apart from mirrored folders."""
-    record, stamp = _cached(f"{local}.stamp"), f"{file.size} {file.stamp}".encode()
-    if not (is_file(local) and is_file(record) and read(record) == stamp):
-        copy(file.path, local)
-        write(record, stamp)
-    return local
+    if is_folder(folder):
+        with _asking(folder):  # fsspec's own `rm` would take a `[` in the path for a pattern.
+            filesystem.fs.delete_dir(inner) if scheme(folder) else shutil.rmtree(inner)

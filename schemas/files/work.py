@@ -1,8 +1,12 @@
 """The folder in which a job keeps its unfinished work, so that it can resume after a kill."""
 
+import contextlib
+import os
+import posixpath
 from contextlib import ExitStack
 from typing import Self
 
+from schemas.errors import StorageError, UserError
 from schemas.files import storage
 from schemas.files.lock import locked
 
@@ -19,19 +23,40 @@ class WorkFolder:
         self._all_jobs, self._job = f"{home}/work", job
         self.path = f"{self._all_jobs}/{job}"
         self.scratch = f"{self.path}/scratch"
-        self._stack = ExitStack()
+        self._stack, self._started = ExitStack(), False
+        self._is_new = not storage.is_folder(posixpath.dirname(home))
 
     def __enter__(self) -> Self:
+        self._stack.callback(self._remove_if_unused)
         self._stack.enter_context(locked(f"{self.home}/lock", self._output))
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        with self._stack:
+            # The same command would be refused again, so its work is of no further use.
+            if (
+                self._started
+                and isinstance(error, UserError)
+                and not isinstance(error, StorageError)
+            ):
+                self.give_up()
 
     def start(self) -> None:
         """Clears away the work of other unfinished jobs, and keeps this job's."""
+        self._started = True
         for job in {name.split("/")[0] for name in storage.names(self._all_jobs)} - {self._job}:
             storage.remove_folder(f"{self._all_jobs}/{job}")
 
     def clear(self) -> None:
         storage.remove_folder(self._all_jobs)
+
+    def give_up(self) -> None:
+        self.clear()
+
+    def _remove_if_unused(self) -> None:
+        """A job that leaves nothing but its lock has no claim on the folder."""
+        if set(storage.names(self.home)) <= {"lock"}:
+            storage.remove_folder(self.home)
+            if self._is_new and not storage.scheme(self.home):
+                with contextlib.suppress(OSError):
+                    os.rmdir(os.path.dirname(self.home))

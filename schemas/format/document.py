@@ -8,7 +8,7 @@ from schemas.errors import UserError
 from schemas.files import storage
 from schemas.validation import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def fingerprint(*parts: Any) -> str:
@@ -39,7 +39,12 @@ class Document(Settings):
                 f"{folder} has format version {version}, from a newer release of beamctr; "
                 f"this one reads versions up to {FORMAT_VERSION}"
             )
+        checksum = document.pop("checksum", None)  # Version 1 has none.
+        if (checksum or version != 1) and checksum != fingerprint(document):
+            raise UserError(f"{path} is damaged, or has been edited")
         return cls.parse(document, path)
 
     def save(self, folder: str) -> None:
-        storage.write(f"{folder}/{self.FILE}", json.dumps(self.to_dict(), indent=1) + "\n")
+        document = self.to_dict() | {"format_version": FORMAT_VERSION}
+        document["checksum"] = fingerprint(document)
+        storage.write(f"{folder}/{self.FILE}", json.dumps(document, indent=1) + "\n")

@@ -8,7 +8,9 @@ from typing import Any, Self
 from pydantic import Field
 
 from schemas.errors import UserError
+from schemas.files import storage
 from schemas.format.document import Document
+from schemas.format.formats import Formats
 from schemas.format.layout import Layout
 from schemas.schema import SPELLING, Schema
 from schemas.settings import DataSettings
@@ -16,6 +18,15 @@ from schemas.validation import Settings
 
 SPLITS = ("train", "valid", "test")
 TRANSFORM, METADATA = "transform_fn", "transformed_metadata"  # tf.Transform's own layout.
+VOCABULARY = "vocabulary"
+VOCABULARY_FILE = f"{TRANSFORM}/assets/{VOCABULARY}"
+
+Range = tuple[float, float] | None  # None for a number that is always missing.
+
+
+def checksums(folder: str, names: Iterable[str]) -> dict[str, int]:
+    whole = (name for name in names if not name.endswith(".partial"))
+    return {name: storage.checksum(f"{folder}/{name}") for name in whole}
 
 
 class Shard(Settings):
@@ -45,6 +56,23 @@ class Rates(Settings):
     missing: float
     oov: float | None = None
     added: float = 0.0  # Of tokens that were out of it until --extend made this folder.
+    outside: float | None = None  # Of numbers, which lie outside their range in training.
+
+
+class Table(Settings):
+    """A file, or a member of an archive, that was read."""
+
+    name: str
+    rows: int
+    split: str | None  # Set for a ready-made split.
+    digest: str  # Of its first rows and their number, whatever its name and form.
+
+
+class LeftOut(Settings):
+    """A file among the input that is no part of the log."""
+
+    name: str
+    reason: str
 
 
 class Manifest(Document):
@@ -69,9 +97,31 @@ class Manifest(Document):
     settings: DataSettings
     log_schema: Schema = Field(alias="schema")
 
+    # Format version 1 has none of these.
+    formats: Formats = Formats()
+    ranges: tuple[Range, ...] = ()  # Of the layout's raw numbers, in training.
+    tables: tuple[Table, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
+    notes: tuple[str, ...] = ()  # What a reader of the metrics should know about the splits.
+    checksums: dict[str, int] = Field(default_factory=dict)  # CRC-32s; shards carry their own.
+
     @functools.cached_property
     def layout(self) -> Layout:
         return Layout(self.log_schema, self.settings)
+
+    def verify(self, folder: str, vocabulary: str = VOCABULARY_FILE) -> None:
+        """Refuses a prepared folder or an export in which a file is not as it was written."""
+        for name, checksum in self.checksums.items():
+            path = f"{folder}/{name}"
+            if not storage.is_file(path) or storage.checksum(path) != checksum:
+                raise UserError(f"{path} is missing or damaged")
+        path = f"{folder}/{vocabulary}"
+        if not self.checksums and not (storage.is_file(path) and self._fits(storage.read(path))):
+            raise UserError(f"{path} is missing or damaged")
+
+    def _fits(self, vocabulary: bytes) -> bool:
+        """Without a checksum, a vocabulary file can only be checked for its number of lines."""
+        return vocabulary.count(b"\n") == self.table_rows - self.layout.reserved
 
     def reading_schema(self, name: str | os.PathLike[str] | None) -> Schema:
         """The fitted schema, or a named one that describes the same log written otherwise."""

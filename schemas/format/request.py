@@ -7,8 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from schemas.columns import Column
+from schemas.format import tidying
+from schemas.format.formats import Formats
 from schemas.format.layout import Layout, input_name
-from schemas.format.tidying import BOOLEANS, SPACES, WHOLE_FLOAT
 from schemas.format.transform import Tensors, Transform
 
 DTYPES = {"token": tf.string, "number": tf.float32, "seconds": tf.float64}
@@ -18,11 +19,11 @@ NO_TIME = np.iinfo(np.int64).min
 class Request:
     """Turns a request's cells into the inputs of `Transform.encode`."""
 
-    def __init__(self, layout: Layout, transform: Transform) -> None:
+    def __init__(self, layout: Layout, formats: Formats, transform: Transform) -> None:
         self._layout, self._transform = layout, transform
-        self._columns = layout.schema.inputs
+        self._columns = {column.name: formats.apply(column) for column in layout.schema.inputs}
         shapes: dict[str, tuple[list[int | None], tf.DType]] = {}
-        for column in self._columns:
+        for column in self._columns.values():
             items = None if column.holds == "token" else column.items
             shapes[column.name] = [None, items] if column.items else [None], DTYPES[column.holds]
             if column.weights:
@@ -55,7 +56,9 @@ class Request:
         def part(name: str, column: Column) -> tf.Tensor:
             if name in found:
                 return found[name][column.name]
-            return tf.reshape(_values(cells[column.name], column), [rows, column.width])
+            return tf.reshape(
+                _values(cells[column.name], self._columns[column.name]), [rows, column.width]
+            )
 
         def join(parts: list[tf.Tensor], dtype: str) -> tf.Tensor:
             return tf.concat(parts, axis=1) if parts else tf.zeros([rows, 0], dtype)
@@ -66,13 +69,13 @@ class Request:
         """Each token column as [rows, width], and the weights of the lists among them."""
         tokens, weights = {}, {}
         alike: dict[Column, list[str]] = {}  # Tidied together, since each op has a fixed cost.
-        for column in self._columns:
+        for column in self._columns.values():
             if column.holds == "token" and column.items:
                 tokens[column.name], weights[column.name] = _list(cells, column)
             elif column.holds == "token":
                 alike.setdefault(dataclasses.replace(column, name=""), []).append(column.name)
         for rule, names in alike.items():
-            tidied = _tidy(tf.stack([cells[name] for name in names], axis=1), rule)
+            tidied = _tokens(tf.stack([cells[name] for name in names], axis=1), rule)
             tokens |= zip(names, tf.split(tidied, len(names), axis=1), strict=True)
         return tokens, weights
 
@@ -94,26 +97,62 @@ class Request:
 
 
 def _values(cells: tf.Tensor, column: Column) -> tf.Tensor:
-    for marker in column.missing_numbers if column.holds == "number" else ():
-        cells = tf.where(tf.equal(cells, marker), np.nan, cells)
+    """Numbers or seconds, with NaN for the missing markers."""
+    blank = tf.constant(np.nan, cells.dtype)
+    for marker in column.missing_numbers:
+        cells = tf.where(tf.equal(cells, marker), blank, cells)
+    if column.holds == "seconds" and column.format in (None, "epoch"):
+        for _ in range(tidying.SMALLER_UNITS):
+            cells = tf.where(tf.abs(cells) >= tidying.LARGEST_SECONDS, cells / 1000, cells)
     return cells
 
 
 def _list(cells: Tensors, column: Column) -> tuple[tf.Tensor, tf.Tensor]:
-    """A list's first items that are not missing, and their weights, both [rows, items]."""
-    items = _tidy(cells[column.name], column)
-    present, shape = tf.not_equal(items, ""), [None, column.items]
-    weights = cells[column.weights] if column.weights else tf.ones_like(items, tf.float32)
-    return (
-        tf.ragged.boolean_mask(items, present).to_tensor("", shape=shape),
-        tf.ragged.boolean_mask(weights, present).to_tensor(1.0, shape=shape),
-    )
+    """The items that a list keeps, and their weights, both [rows, items]."""
+    items = cells[column.name]
+    if column.splits_items:
+        joined = tf.strings.reduce_join(_trim(items), axis=1, separator=column.separator)
+        items = tf.strings.split(joined, column.separator).to_tensor("")
+    if column.weights:  # The two tensors may be padded to different widths.
+        width = tf.shape(items)[1]
+        weights = tf.pad(cells[column.weights], [[0, 0], [0, width]], constant_values=1)[:, :width]
+    elif column.weight_separator:
+        items = _trim(items)
+        written = tf.strings.regex_replace(items, column.weighted_item, r"\2")
+        carries = tf.strings.regex_full_match(items, column.weighted_item)
+        weights = tf.strings.to_number(tf.where(carries, written, "1"))
+        items = tf.strings.regex_replace(items, column.weighted_item, r"\1")
+    else:
+        weights = tf.ones_like(items, tf.float32)
+    items = _tokens(items, column)
+
+    def kept(values: tf.Tensor, padding: Any) -> tf.Tensor:
+        present = tf.ragged.boolean_mask(values, tf.not_equal(items, ""))
+        present = present[:, -column.items :] if column.keeps_last else present
+        return present.to_tensor(padding, shape=[None, column.items])
+
+    return kept(items, ""), kept(weights, 1.0)
 
 
-def _tidy(tokens: tf.Tensor, column: Column) -> tf.Tensor:
-    """The rule of `schemas.format.tidying`, so that a request may hold a cell as the log did."""
-    tokens = tf.strings.regex_replace(tokens, f"^[{SPACES}]+|[{SPACES}]+$", "")
-    tokens = tf.strings.regex_replace(tokens, WHOLE_FLOAT, r"\1")
-    for spelled, token in (BOOLEANS | dict.fromkeys(column.missing, "")).items():
-        tokens = tf.where(tf.equal(tokens, spelled), token, tokens)
-    return tokens
+def _tokens(cells: tf.Tensor, column: Column) -> tf.Tensor:
+    """Cells as tokens, with "" where they are missing."""
+    tokens, markers = _tidy(cells, column), tf.constant(column.missing, tf.string)
+    if not column.missing:
+        return tokens
+    markers = _tidy(markers, column) if column.tidying > 1 else markers
+    return tf.where(tf.reduce_any(tf.equal(tokens[..., None], markers), axis=-1), "", tokens)
+
+
+def _tidy(text: tf.Tensor, column: Column) -> tf.Tensor:
+    text = tf.strings.regex_replace(_trim(text), *tidying.ADDED_ZEROS[column.tidying])
+    if column.lowercase:
+        for letter, lower in tidying.SPECIAL_CASES.items():
+            text = tf.strings.regex_replace(text, letter, lower)
+        return tf.strings.lower(text, "utf-8")
+    for spelled, token in tidying.BOOLEANS.items():
+        text = tf.where(tf.equal(text, spelled), token, text)
+    return text
+
+
+def _trim(text: tf.Tensor) -> tf.Tensor:
+    return tf.strings.regex_replace(text, f"^[{tidying.SPACES}]+|[{tidying.SPACES}]+$", "")

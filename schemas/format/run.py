@@ -6,7 +6,7 @@ from typing import Any
 from schemas.errors import UserError
 from schemas.files import storage
 from schemas.format.document import Document
-from schemas.format.manifest import Manifest
+from schemas.format.manifest import VOCABULARY, Manifest
 
 EXPORT_EXTRAS = "assets.extra"
 
@@ -39,3 +39,10 @@ def find_export(folder: str) -> str:
     if exports := [match[1] or "" for match in map(found, storage.names(folder)) if match]:
         return f"{folder}/{exports[-1]}".rstrip("/")
     raise UserError(f"{folder} is not a finished run or an export: it has no {Run.FILE}")
+
+
+def verified(export: str) -> Manifest:
+    """The manifest that an export carries, once its files are known to be whole."""
+    manifest = Manifest.load(f"{export}/{EXPORT_EXTRAS}")
+    manifest.verify(export, f"assets/{VOCABULARY}")
+    return manifest

@@ -10,11 +10,9 @@ from typing import Any
 import tensorflow as tf
 
 from schemas.errors import UserError
-from schemas.files import storage
+from schemas.files import mirror
 from schemas.format.layout import Layout
 from schemas.format.manifest import TRANSFORM
-
-VOCABULARY = "vocabulary"
 
 # Counted tokens and numbers, which the analyzers read. They are empty once the graph is fitted.
 STATISTICS = {
@@ -54,7 +52,7 @@ def as_tensors(arrays: dict[str, Any]) -> Tensors:
 def load_saved_model(path: str) -> Any:
     """Loads a SavedModel from any storage, and names it if that fails."""
     try:
-        return tf.saved_model.load(storage.for_tensorflow(path))
+        return tf.saved_model.load(mirror.for_tensorflow(path))
     except (OSError, tf.errors.OpError) as error:
         raise UserError(f"{path} is missing or damaged: {str(error)[:200]}") from None
 

@@ -48,7 +48,7 @@ def load_tensorflow() -> None:
     """Imports TensorFlow without its start-up notices, which ignore every log setting."""
     if "tensorflow" in sys.modules or not _wanted():
         return
-    level = os.environ.get("TF_CPP_MIN_LOG_LEVEL", "2")
+    level = os.environ.get("TF_CPP_MIN_LOG_LEVEL", "3")  # Real errors arrive as exceptions.
     with environment(TF_CPP_MIN_LOG_LEVEL=level), open(os.devnull, "wb") as nowhere:
         standard_error = os.dup(2)
         os.dup2(nowhere.fileno(), 2)

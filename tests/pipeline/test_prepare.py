@@ -15,7 +15,7 @@ from pipeline.synthetic import archive as synthetic
 from schemas.errors import UserError
 from schemas.format.manifest import SPLITS, Manifest
 from tests import logs
-from tests.pipeline.test_reading import tar
+from tests.logs import tar
 
 # A row's weight is its number, which shows where each row went.
 SCHEMA = "columns: [y, row, a, t]\nlabel: y\nweight: row\nsplit: time\nfeatures: [categorical: a]\n"
@@ -64,7 +64,7 @@ def test_a_time_split_keeps_file_order_and_every_row(run, tmp_path, rows):
 
 
 def test_a_time_column_decides_the_split_with_ties_in_file_order(run):
-    found = run(lines(range(995)), schema=SCHEMA + "time: t")
+    found = run(lines(range(995)), schema=SCHEMA.replace("split: time", "time: t"))
     order = sorted(range(995), key=lambda row: row * 7 % 10)
     assert list(map(sorted, found)) == [
         sorted(order[:796]),
@@ -180,13 +180,26 @@ def test_the_sample_has_the_real_layout_and_rates(tmp_path):
     assert len(set(cells[:, 22])) == 3 < 10_000 < len(set(cells[:, 16]))
 
 
-@pytest.mark.parametrize("name", ["train.txt.gz", "all.tar.gz"])
-def test_a_file_beside_its_packed_copy_is_not_read_twice(tmp_path, name):
-    text = lines(range(20))
-    (tmp_path / "schema.yaml").write_text(SCHEMA)
-    (tmp_path / "train.txt").write_text(text)
-    (tmp_path / name).write_bytes(
-        tar({"train.txt": text}) if "tar" in name else gzip.compress(text.encode())
+def test_rows_without_a_time_train_and_are_remarked_on(run, tmp_path):
+    train, _, _ = run(lines(range(95)) + "1,95,a,\n" * 5, schema=SCHEMA + "time: t")
+    assert train.count(95) == 5
+    assert Manifest.load(str(tmp_path / "data")).notes == (
+        "5 rows have no time, and count as the earliest",
     )
-    with pytest.raises(UserError, match="holds both"):
-        prepare.prepare(tmp_path, tmp_path / ".data", schema=tmp_path / "schema.yaml")
+
+
+def test_keys_in_two_splits_are_counted(run, tmp_path):
+    text = "".join(
+        f"{row % 2},{row},b,{'' if row % 10 == 0 else row % 850}\n" for row in range(1000)
+    )
+    run(text, schema=SCHEMA + "key: t")
+    (note,) = Manifest.load(str(tmp_path / "data")).notes
+    assert note.startswith("135 validation or test rows have a training row's key")
+
+
+def test_lists_that_would_be_nearly_all_padding_are_refused(tmp_path):
+    long = "1," + "|".join(map(str, range(1000))) + "\n"
+    path = logs.save(tmp_path, "y,a\n" + long * 300 + "0,1|2\n" * 1_000_000)
+    schema = logs.save(tmp_path, "label: y\nfeatures: [{list: a, max_length: 1000}]", "schema")
+    with pytest.raises(UserError, match="lower `max_length`"):
+        prepare.prepare(path, tmp_path / "data", schema=schema)

@@ -10,6 +10,7 @@ from pipeline.drafting.draft import draft
 from pipeline.predictor import Predictor
 from pipeline.prepare import prepare
 from pipeline.scoring import score
+from schemas.features import Categorical
 from schemas.schema import Schema
 from tests import logs
 from trainer.train import train
@@ -104,8 +105,37 @@ def test_mean_auc_over_three_random_splits(real_data, tmp_path, name, schema, ta
     assert np.mean(aucs) >= target
 
 
-def test_the_draft_for_movielens_leaves_the_rating_out(real_data):
-    text = draft(str(real_data / "movielens_samples.csv.gz"), "label")
-    assert [line.split()[3] for line in text.splitlines() if "gives the label away" in line] == [
-        "rating"
-    ]
+@pytest.mark.parametrize(
+    ("name", "label", "leaks", "ids"),
+    [
+        ("movielens_samples.csv.gz", "label", ["rating"], ["movieId", "userId", "userRatedMovie1"]),
+        (
+            "talkingdata_sample.csv.gz",
+            "is_attributed",
+            ["attributed_time"],
+            ["ip", "app", "device", "os", "channel"],
+        ),
+        (
+            "avazu_head.csv.gz",
+            "click",
+            [],
+            ["C1", "banner_pos", *(f"C{at}" for at in range(14, 22))],
+        ),
+        (
+            "frappe/train.csv.gz",
+            "label",
+            [],
+            ["user", "item", "daytime", "cost", "weather", "city"],
+        ),
+        ("ml-100k/u.data.gz", "3", [], ["column1", "column2"]),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_a_draft_leaves_out_what_gives_the_label_away_and_finds_the_ids(
+    real_data, name, label, leaks, ids
+):
+    text = draft(real_data / name, label)
+    assert [
+        line.split()[3] for line in text.splitlines() if "gives the label away" in line
+    ] == leaks
+    assert set(ids) <= {column for column, _ in logs.schema_of(text).of_kind(Categorical)}

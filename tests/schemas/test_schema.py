@@ -63,3 +63,33 @@ def test_reserved_ranges_tile_the_start_of_the_table():
     ranges = sorted({(field.start, field.buckets) for field in layout.fields})
     ids = [start + offset for start, buckets in ranges for offset in range(1 + buckets)]
     assert ids == list(range(layout.reserved))
+
+
+ALIASES = "a0: &a0 [x, x]\n" + "".join(
+    f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 10)}]\n" for n in range(10)
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "label: y\nfeatures: [categorical: a]\nfeatures: [numeric: b]",
+            "line 3: the key 'features' is given twice",
+        ),
+        ("label: y\nfeatures: [{list: a, pooling: sum, pooling: max}]", "'pooling' is given twice"),
+        ("label: " + "[" * 3000 + "]" * 3000, "may nest 32 deep"),
+        (ALIASES, "with its aliases written out"),
+        ("label: &a [*a]", "not valid YAML"),
+    ],
+    ids=["features", "inner key", "deep", "aliases", "cycle"],
+)
+def test_yaml_that_would_lose_a_key_or_exhaust_the_parser_is_refused(tmp_path, text, message):
+    (tmp_path / "schema").write_text(text)
+    with pytest.raises(UserError, match=message):
+        Schema.load(str(tmp_path / "schema"))
+
+
+def test_a_key_with_no_near_miss_gets_the_list_of_keys():
+    with pytest.raises(UserError, match=r"unknown key 'merge' \(one of label, features, "):
+        schema_of("label: y\nfeatures: [categorical: a]\nmerge: items.csv")

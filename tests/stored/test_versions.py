@@ -8,13 +8,13 @@ import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 
 from pipeline.predictor import Predictor
 from pipeline.prepare import prepare
 from pipeline.scoring import score
+from schemas.errors import UserError
 from tests import logs
 from tests.stored.write import UNFINISHED
 from trainer.config import assignments
@@ -87,9 +87,16 @@ def test_an_extended_folder_is_extended_again(stored, expected, tmp_path):
     assert_same_metrics(evaluate(stored / "run", data, "train"), before["evaluated"])
 
 
-def test_its_log_is_prepared_into_the_same_records_today(stored, tmp_path):
+def test_its_log_is_prepared_into_the_same_training_shard_today(stored, tmp_path):
     prepare(stored / "day_1.csv", tmp_path / "data", schema=stored / "schema.yaml", oov_buckets=2)
     assert logs.vocabulary(tmp_path / "data") == logs.vocabulary(stored / "data")
-    for split in "train", "valid", "test":
-        now, then = (logs.records(folder / "data", split) for folder in (tmp_path, stored))
-        assert all(np.array_equal(now[name], then[name]) for name in then)
+    shard = "data/train/part-00000.tfrecord"
+    assert (tmp_path / shard).read_bytes() == (stored / shard).read_bytes()
+
+
+@pytest.mark.parametrize("vocabulary", ["data/transform_fn/assets", "run/export/1/assets"])
+def test_a_vocabulary_that_is_cut_short_is_refused(stored, vocabulary):
+    path = stored / vocabulary / "vocabulary"
+    path.write_bytes(path.read_bytes()[:400])
+    with pytest.raises(UserError, match=f"{vocabulary}/vocabulary is missing or damaged"):
+        evaluate(stored / "run", stored / "data")

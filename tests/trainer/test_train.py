@@ -5,6 +5,7 @@ import keras
 import numpy as np
 import pydantic
 import pytest
+import scipy.stats
 import tensorflow as tf
 from sklearn.metrics import roc_auc_score
 
@@ -179,17 +180,20 @@ def test_flags_beat_the_config_which_beats_the_defaults():
 
 
 @pytest.mark.parametrize("name", bundled("configs"))
-def test_a_named_configuration_trains(name, tmp_path):
+def test_a_named_configuration_learns_more_than_the_base_rate(name, tmp_path):
     settings, log = read_config(name).get("data", {}), tmp_path / "log"
     if settings.get("schema") == "movielens":
         columns = logs.Schema.load("movielens").training_columns
-        cells = np.random.default_rng(0).integers(0, 2, (500, len(columns)))
+        cells = np.random.default_rng(0).integers(0, 2, (2000, len(columns)))
+        cells[:, 0] = cells[:, columns.index("movieId")]
         np.savetxt(log, cells, "%d", ",", header=",".join(columns), comments="")
     else:
-        synthetic.write_archive(str(log), 500)
+        synthetic.write_archive(str(log), 2000)
     prepare(log, tmp_path / "data", **settings)
-    run = train(tmp_path / "data", tmp_path / "run", config=name, epochs=1, batch_size=200)
-    assert (run.model, run.test["logloss"] < 2) == (read_config(name)["model"], True)
+    run = train(tmp_path / "data", tmp_path / "run", config=name, epochs=2, batch_size=50)
+    fitted = evaluate(tmp_path / "run", tmp_path / "data", "train")
+    assert (run.model, fitted["auc"] > 0.58) == (read_config(name)["model"], True)
+    assert fitted["logloss"] < scipy.stats.bernoulli(fitted["mean_label"]).entropy()
 
 
 def test_data_prepared_otherwise_gets_the_command_to_run(shop, tmp_path):
@@ -249,3 +253,11 @@ def test_a_models_own_settings_are_checked_and_saved_with_it_alone():
     assert Config.resolve({"model": "dcn_v2"}, "").to_dict()["cross_layers"] == 2
     assert "cross_layers" not in Config.resolve({"model": "fm"}, "").to_dict()
     assert Config.resolve({"model": "fm", "cross_layers": 3}, "").model == "fm"
+
+
+def test_evaluating_a_run_on_its_own_training_rows_is_remarked_on(shop, tmp_path):
+    assert "has trained on these rows" in evaluate(shop.run, shop.data, "train")["note"]
+    assert "note" not in evaluate(shop.run, shop.data, "test")
+    shop.frame.to_parquet(tmp_path / "renamed")
+    prepare(tmp_path / "renamed", tmp_path / "data", reuse=shop.data, split="random")
+    assert "has trained on these rows" in evaluate(shop.run, tmp_path / "data", "test")["note"]

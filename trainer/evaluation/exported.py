@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from schemas.errors import UserError, unknown
 from schemas.files import storage
-from schemas.format.manifest import SPLITS
-from schemas.format.run import Run
+from schemas.format.manifest import SPLITS, Manifest
+from schemas.format.run import Run, verified
 from schemas.format.transform import load_saved_model
 from schemas.terminal import quiet
 from trainer.data import Batch, Data
@@ -29,6 +29,7 @@ def evaluate(
     finished = Run.load(folder)
     id_map = prepared.ids_since(folder)
     prepared.check(split)
+    trained_on = verified(f"{folder}/{finished.export}")
     model = load_saved_model(f"{folder}/{finished.export}")
     known = tf.constant(id_map.to_old)
 
@@ -39,4 +40,24 @@ def evaluate(
 
     scores = predict(logits, prepared, split)
     interval = scores.auc_interval() if scores.has_both_classes else None
-    return scores.summary() | {"auc_interval": interval, "calibration": scores.calibration()}
+    metrics: dict[str, Any] = scores.summary() | {
+        "auc_interval": interval,
+        "calibration": scores.calibration(),
+    }
+    if _may_have_trained(trained_on, prepared.manifest, split):
+        seen = "the run has trained on these rows, or on some of them, so they flatter it"
+        metrics["note"] = "; ".join([*filter(None, [metrics.get("note")]), seen])
+    return metrics
+
+
+def _may_have_trained(trained_on: Manifest, evaluated: Manifest, split: str) -> bool:
+    def divided(one: Manifest) -> object:
+        tables = [(table.digest, table.split) for table in one.tables]
+        return tables or one.data_id, one.settings.split, one.settings.seed, one.log_schema.time
+
+    if divided(trained_on) == divided(evaluated):
+        return split == "train"
+    training = {table.digest for table in trained_on.tables if table.rows and not table.split}
+    ready_made = [table for table in evaluated.tables if table.split == split]
+    tables = ready_made or [table for table in evaluated.tables if not table.split]
+    return any(table.digest in training for table in tables)

@@ -45,7 +45,8 @@ def render(
         manifest=manifest,
         splits=splits,
         metrics=metric_rows.cells("split", metrics) if metrics else [],
-        notes=[f"{name}: {one['note']}" for name, one in metrics.items() if "note" in one],
+        notes=[f"{name}: {one['note']}" for name, one in metrics.items() if "note" in one]
+        + list(manifest.notes),
         curves=charts.curves(state, ranked),
         diagram=charts.diagram(network, config),
         parts=model_size.parts(network, config),

@@ -20,6 +20,7 @@ from trainer.training.step import Learner
 
 KEPT = 5
 STATE = "state.json"
+_DAMAGE = EOFError, KeyError, NotImplementedError, ValueError, zipfile.BadZipFile
 
 
 def name(step: int) -> str:
@@ -45,8 +46,17 @@ def _opened(path: str) -> Iterator[Any]:
     try:
         with storage.reader(path) as file, np.load(file) as archive:
             yield archive
-    except (OSError, EOFError, ValueError, zipfile.BadZipFile) as error:
+    except (OSError, *_DAMAGE) as error:
         raise UserError(f"the checkpoint {path} is missing or damaged: {error}") from None
+
+
+def whole_state(path: str) -> dict[str, Any] | None:
+    """The loop's state in a checkpoint, if every part of the file passes its checksum."""
+    try:
+        with storage.reader(path) as file, zipfile.ZipFile(file) as archive:
+            return None if archive.testzip() else json.loads(archive.read(STATE))
+    except (FileNotFoundError, *_DAMAGE):
+        return None
 
 
 def restore(path: str, learner: Learner, id_map: IdMap | None = None) -> dict[str, Any]:

@@ -28,6 +28,7 @@ LOG_POINTS, MOST_STEPS_UNLOGGED = 50, 200
 class State:
     """What a checkpoint holds besides the variables."""
 
+    model: str | None = None  # What a custom model computes, which its name does not say.
     step: int = 0
     earlier_steps: int = 0  # Of the runs that this one continues.
     seconds: float = 0.0

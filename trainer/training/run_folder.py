@@ -12,10 +12,18 @@ from schemas.errors import StorageError, UserError
 from schemas.files import storage
 from schemas.files.output import Output
 from schemas.format.run import Run
+from schemas.terminal import progress
 from trainer.training import checkpoints
 
 CONFIG, REPORT = "config.yaml", "report.html"
-CONTENTS = ("checkpoints", "tensorboard", "export", CONFIG, REPORT, Run.FILE)
+CONTENTS = (
+    "checkpoints/step-*.npz",
+    "tensorboard/events.*",
+    "export/[0-9]*/*",
+    CONFIG,
+    REPORT,
+    Run.FILE,
+)
 
 
 class RunFolder:
@@ -38,6 +46,25 @@ class RunFolder:
         found = checkpoints.steps(self.path)
         owned = self.output.claimed() if self.path == self.output.folder else None
         return [step for step in found if owned is None or checkpoints.name(step) in owned]
+
+    def last_whole(self, model: str | None, overwrite: bool) -> int | None:
+        """The step to resume from. Later checkpoints, which must be damaged, are removed."""
+        for step in reversed(self.steps()):
+            state = checkpoints.whole_state(self.checkpoint(step))
+            if state and state.get("model") not in (None, model):
+                if not overwrite:
+                    raise _unfinished(self.path)
+            elif state and (
+                state["best_step"] in (None, step) or self._is_whole(state["best_step"])
+            ):
+                return step
+            else:
+                progress.log.info("The checkpoint %s cannot be resumed from", self.checkpoint(step))
+            storage.remove(self.checkpoint(step))
+        return None
+
+    def _is_whole(self, step: int) -> bool:
+        return bool(checkpoints.whole_state(self.checkpoint(step)))
 
     def log(self, step: int, scalars: dict[str, float]) -> None:
         if self._writer:
@@ -83,10 +110,7 @@ def chiefs_folder(folder: str, job: str, overwrite: bool) -> Iterator[RunFolder]
         if not overwrite and not output.drafted:
             abandoned = [name for name in output.abandoned_files() if name.endswith(".npz")]
             if any(storage.is_file(f"{folder}/{name}") for name in abandoned):
-                raise UserError(
-                    f"{folder} holds an unfinished run with another config or other data. "
-                    "Repeat its command to resume it, or pass --overwrite to discard it"
-                )
+                raise _unfinished(folder)
         if output.drafted:
             output.publish()
             yield RunFolder("")
@@ -97,6 +121,13 @@ def chiefs_folder(folder: str, job: str, overwrite: bool) -> Iterator[RunFolder]
         if storage.scheme(path):
             logs = stack.enter_context(tempfile.TemporaryDirectory(prefix="beamctr-"))
         yield stack.enter_context(contextlib.closing(RunFolder(path, output, logs)))
+
+
+def _unfinished(folder: str) -> UserError:
+    return UserError(
+        f"{folder} holds an unfinished run with another config, model or data. "
+        "Repeat its command to resume it, or pass --overwrite to discard it"
+    )
 
 
 @contextlib.contextmanager

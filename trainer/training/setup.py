@@ -45,7 +45,7 @@ def choose(
         same = wanted.to_dict()[key] == actual[key]
         if key == "schema":  # It may be another name for the same schema.
             with_numbers = wanted.model_copy(update={"numbers": manifest.settings.numbers})
-            same = same or with_numbers.load_schema() == manifest.log_schema
+            same = same or with_numbers.load_schema().means(manifest.log_schema)
         if not same:
             command = ["python", "-m", "pipeline.run", "--config", name or "CONFIG", "--input"]
             command += [*manifest.inputs, "--output", f"{data.folder}_{config.model}"]
@@ -89,12 +89,21 @@ def for_team(config: Config, data: Data, team: Team) -> Config:
     return config.model_copy(update={"batch_size": size})
 
 
-def build(data: Data, config: Config, team: Team, factory: Factory | None = None) -> Learner:
-    """An untrained model with its optimizers, which starts at the base rate."""
+def network(data: Data, config: Config, team: Team, factory: Factory | None = None) -> Network:
+    """An untrained model, which starts at the base rate. Its tables take no memory yet."""
     manifest = data.manifest
     with team.strategy.scope():
-        network = Network(manifest.layout, manifest.table_rows, config, head_of(manifest), factory)
-        if team.chief:
-            log.info(model_size.describe(network, config))
+        return Network(manifest.layout, manifest.table_rows, config, head_of(manifest), factory)
+
+
+def learner(network: Network, config: Config, team: Team) -> Learner:
+    """A network with its tables and optimizers, whose size is shown before it is allocated."""
+    if team.chief:
+        log.info(model_size.describe(network, config))
+    with team.strategy.scope():
         network.allocate()
         return Learner(network, config)
+
+
+def build(data: Data, config: Config, team: Team) -> Learner:
+    return learner(network(data, config, team), config, team)

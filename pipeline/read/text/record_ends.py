@@ -7,7 +7,7 @@ from typing import IO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.read.text.dialect import MAX_LINE_BYTES, Dialect
+from pipeline.read.text.dialect import MAX_LINE_BYTES, NUMBER, Dialect, narrowed
 from schemas.errors import UserError
 
 QUOTE, SPACE = ord('"'), ord(" ")
@@ -23,6 +23,7 @@ class Text(NamedTuple):
     line: int  # The number of the first.
     size: int  # The bytes that they take in the file.
     longest: int
+    records: int
 
 
 class Quotes:
@@ -36,7 +37,7 @@ class Quotes:
         data = np.frombuffer(text, np.uint8)
         quotes = find(text, QUOTE) if dialect.quoted and b'"' in text else np.zeros(0, np.int64)
         may_precede = np.zeros(256, bool)
-        may_precede[[ord(dialect.separator), 10, 13, QUOTE]] = True
+        may_precede[[ord(dialect.delimiter), 10, 13, QUOTE]] = True
         openers = quotes[2 if text.startswith(b'"') else 0 :: 2]
         if may_precede.take(data.take(openers - 1)).all():  # As writers quote: parity decides.
             self._starts, self.padding = quotes, (quotes[:0], quotes[:0])
@@ -47,11 +48,11 @@ class Quotes:
         starts, odd = quotes[firsts], np.diff(firsts, append=len(quotes)) % 2 == 1
 
         before = starts - 1
-        spaced = np.arange(len(starts) if dialect.separator != " " else 0)
+        spaced = np.arange(len(starts) if dialect.delimiter != " " else 0)
         while len(spaced := spaced[(before[spaced] >= 0) & (data[before[spaced]] == SPACE)]):
             before[spaced] -= 1
         previous = data[before]
-        begins_cell = (previous == ord(dialect.separator)) | (previous == 10) | (previous == 13)
+        begins_cell = (previous == ord(dialect.delimiter)) | (previous == 10) | (previous == 13)
         begins_cell |= before < 0
 
         toggles = np.cumsum(odd & begins_cell)
@@ -60,6 +61,16 @@ class Quotes:
         self._inside = np.concatenate([[False], (toggles - at_last_reset) % 2 == 1])
         padded = begins_cell & ~self._inside[:-1] & (before + 1 < starts)
         self.padding = before[padded] + 1, starts[padded]  # Spaces before opening quotes.
+
+    def strays(self, text: bytearray, dialect: Dialect) -> Positions:
+        """The quotes that close a cell in the middle of it, which no writer of CSV does."""
+        data, quotes = np.frombuffer(text + b"\n", np.uint8), find(text, QUOTE)
+        firsts, lasts = quotes[data[quotes - 1] != QUOTE], quotes[data[quotes + 1] != QUOTE]
+        before, after = (
+            self._inside[np.searchsorted(self._starts, at)] for at in (firsts, lasts + 1)
+        )
+        closers = lasts[before & ~after]
+        return closers[~np.isin(data[closers + 1], [ord(dialect.delimiter), 10, 13, SPACE])]
 
     def outside(self, positions: Positions) -> Positions:
         if not len(self._starts):
@@ -84,9 +95,12 @@ def without(text: bytearray, starts: Positions, ends: Positions) -> bytearray:
 
 
 def cut(
-    head: bytes, stream: IO[bytes], name: str, line: int, dialect: Dialect, size: int
+    head: bytes, stream: IO[bytes], name: str, line: int, dialect: Dialect, size: int, most: int
 ) -> Iterator[Text]:
-    """Cuts `head` and the rest of `stream` into texts of about `size` bytes of whole records."""
+    """Cuts `head` and the rest of `stream` into texts of about `size` bytes of whole records.
+
+    Where records are shorter than those that `size` was chosen for, a text has at `most` so many.
+    """
     text, ended, start = bytearray(), False, io.BytesIO(head)
     while not ended:
         target = max(size, 2 * len(text))
@@ -97,6 +111,7 @@ def cut(
             ended = not more
         if ended and text and not text.endswith(dialect.newline):
             text += dialect.newline
+        text = narrowed(text, dialect.separator)
         newlines = find(text, ord(dialect.newline))
         quotes = Quotes(text, dialect)
         ends = quotes.outside(newlines) + 1
@@ -105,26 +120,57 @@ def cut(
         unreadable = lengths > MAX_LINE_BYTES
         unreadable[-1] |= ended and lengths[-1] > 0
         if len(ends) < len(newlines):
-            unreadable[:-1] |= _swallows_rows(text, newlines, bounds[:-1], dialect)
+            unreadable[:-1] |= _swallows_rows(text, newlines, bounds[:-1], quotes, dialect)
         if unreadable.any():
             raise _unreadable(text, int(bounds[unreadable.argmax()]), name, line, dialect)
-        if len(ends):
-            end = int(ends[-1])
-            rest = text[end:]
-            del text[end:]
-            starts, stops = (edge[quotes.padding[0] < end] for edge in quotes.padding)
-            yield Text(without(text, starts, stops), line, end, int(lengths.max()))
-            text, line = rest, line + int(np.searchsorted(newlines, end))
+        end = int(bounds[-2])
+        rest = text[end:]
+        del text[end:]
+        for first in range(0, len(ends), most):
+            count = min(most, len(ends) - first)
+            begin, stop = int(bounds[first]), int(bounds[first + count])
+            within = (quotes.padding[0] >= begin) & (quotes.padding[0] < stop)
+            spaces = (edge[within] - begin for edge in quotes.padding)
+            data = without(text if count == len(ends) else text[begin:stop], *spaces)
+            number = line + int(np.searchsorted(newlines, begin))
+            yield Text(data, number, stop - begin, int(lengths.max()), count)
+        text, line = rest, line + int(np.searchsorted(newlines, end))
 
 
 def _swallows_rows(
-    text: bytearray, newlines: Positions, bounds: Positions, dialect: Dialect
+    text: bytearray, newlines: Positions, bounds: Positions, quotes: Quotes, dialect: Dialect
 ) -> NDArray[np.bool_]:
-    """Whether each record is really several whole rows, between two stray quotes."""
-    separators = np.searchsorted(find(text, ord(dialect.separator)), newlines)
-    partial = np.append(0, np.cumsum(np.diff(separators, prepend=0) != dialect.width - 1))
-    firsts = np.searchsorted(newlines, bounds)
-    return (np.diff(firsts) > 1) & (np.diff(partial[firsts]) == 0) & (dialect.width > 1)
+    """Whether each record that spans lines is really several rows, behind a stray quote.
+
+    It is if it is no well-formed record, or if the lines inside its quotes look like rows.
+    """
+    separators, firsts = find(text, ord(dialect.delimiter)), np.searchsorted(newlines, bounds)
+    widths = np.diff(np.searchsorted(quotes.outside(separators), bounds)) + 1
+    strays = np.diff(np.searchsorted(quotes.strays(text, dialect), bounds))
+    line_counts = np.diff(firsts)
+    swallows = (line_counts > 1) & ((widths != dialect.width) | (strays > 0))
+    if dialect.width == 1:
+        return np.asarray(swallows)
+    is_full = np.diff(np.searchsorted(separators, newlines), prepend=0) == dialect.width - 1
+    full_counts = np.diff(np.append(0, np.cumsum(is_full))[firsts])
+    if not dialect.numeric:  # Only their width can tell rows from prose.
+        all_full = (line_counts > 1) & (full_counts == line_counts) & (dialect.width > 2)
+        return np.asarray(swallows | all_full | (full_counts >= np.maximum(3, 0.6 * line_counts)))
+    is_full[firsts[:-1]] = False
+    for line in np.flatnonzero(is_full[: firsts[-1]]):
+        if _looks_like_a_row(text[newlines[line - 1] + 1 : newlines[line]], dialect):
+            swallows[np.searchsorted(firsts, line, "right") - 1] = True
+    return np.asarray(swallows)
+
+
+def _looks_like_a_row(line: bytearray, dialect: Dialect) -> bool:
+    """Whether a line has numbers where rows do. Those after its closing quote prove nothing."""
+    cells = line.decode(errors="replace").split(dialect.delimiter)
+    quoted = next(
+        (at for at, cell in enumerate(cells) if '"' in cell.replace('""', "")), len(cells)
+    )
+    filled = [at for at in dialect.numeric if at < quoted and cells[at].strip(' \r"')]
+    return bool(filled) and all(NUMBER.fullmatch(cells[at]) for at in filled)
 
 
 def _unreadable(text: bytearray, start: int, name: str, line: int, dialect: Dialect) -> UserError:
@@ -132,8 +178,8 @@ def _unreadable(text: bytearray, start: int, name: str, line: int, dialect: Dial
     if text.find(dialect.newline, start, start + MAX_LINE_BYTES) < 0:
         return too_long(place)
     return UserError(
-        f"{place}: a quote opens here and does not close in this row; if quotes in this file "
-        "are plain characters, put `quoted: false` in the schema"
+        f"{place}: a quote opens here and does not close in this row. Mend the line if it is "
+        "torn; if quotes in this file are plain characters, put `quoted: false` in the schema"
     )
 
 

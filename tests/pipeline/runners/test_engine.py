@@ -1,6 +1,5 @@
 """What can be checked of the cluster runners without a cluster."""
 
-import json
 import subprocess
 import sys
 
@@ -62,9 +61,10 @@ def test_every_job_passes_a_dataflow_dry_run_with_a_graph_that_barely_grows(shop
         prepare(
             tmp_path / "log", tmp_path / str(columns), schema=tmp_path / "schema", engine=engine
         )
-        sizes[columns] = engine.sizes
+        sizes[columns] = dict(engine.sizes)
     score(shop.run, shop.log, tmp_path / "scores", top_k=1, group_by="user", engine=engine)
-    print(json.dumps(sizes))
+    assert sizes[300]["fit"] < 1.5 * sizes[26]["fit"]
+    assert all(sizes[300][job] - sizes[26][job] < 200 * (300 - 26) for job in sizes[26])
     assert set(engine.sizes) == {"read", "order", "fit", "write", "score"}
     assert max(engine.sizes.values()) < 1_000_000  # Dataflow's limit is ten times this.
 

@@ -1,23 +1,13 @@
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
-import tensorflow as tf
 
 from pipeline.predictor import Predictor
 from pipeline.prepare import prepare
 from pipeline.scoring import score
 from schemas.errors import UserError
 from tests import logs
-from tests.pipeline.test_reading import tar
-
-
-@pytest.fixture(scope="module")
-def new(shop):
-    """Unlabelled rows, and the export's scores of them."""
-    frame = logs.shop_rows(700, seed=1).drop(columns=["clicked", "weight"])
-    serve = tf.saved_model.load(str(shop.run / "export/1")).signatures["serving_default"]
-    return frame, serve(**logs.shop_request(frame))["probability"].numpy()
+from tests.logs import tar
 
 
 @pytest.fixture
@@ -74,62 +64,6 @@ def test_keys_stay_text_in_a_spreadsheet(new, scored):
     assert found["impression"].tolist() == ["'=1+1", "'@x", *keys[2:]]
 
 
-def test_the_python_api_takes_each_kind_of_table(shop, new):
-    (frame, expected), predictor = new, Predictor(shop.run)
-    typed = frame.assign(
-        item=frame["item"].astype(float),
-        price=pd.to_numeric(frame["price"]),
-        seen=pd.to_datetime(frame["seen"]),
-        tags=frame["tags"].str.split("|"),
-    ).rename(columns=str.upper)
-    for rows in frame, typed, pa.table(typed), typed.to_dict("list"), typed.to_dict("records"):
-        assert predictor.predict(rows) == pytest.approx(expected, abs=1e-6)
-    assert predictor.predict(frame.iloc[3].to_dict()) == pytest.approx(expected[3:4], abs=1e-6)
-    assert predictor.predict([]).tolist() == []
-    with pytest.raises(UserError, match="no column 'item'"):
-        predictor.predict(frame.drop(columns="item"))
-    with pytest.raises(UserError, match="row 0, column price: 'free' is not a finite number"):
-        predictor.predict(frame.assign(price="free"))
-
-
-def test_ranking_joins_one_context_to_many_candidates(shop, new):
-    predictor, frame = Predictor(shop.run), new[0][:50]
-    context, candidates = frame.iloc[0].to_dict(), frame[["item", "price"]]
-    expected = predictor.predict(pd.DataFrame([context] * 50).assign(**candidates))
-    ranking = predictor.rank(context, candidates, top_k=5)
-    assert ranking.probabilities == pytest.approx(np.sort(expected)[::-1][:5], abs=1e-6)
-    assert expected[ranking.order] == pytest.approx(ranking.probabilities, abs=1e-6)
-
-
-def test_a_rows_score_does_not_depend_on_how_its_neighbours_are_given(shop, new):
-    (frame, expected), predictor = new, Predictor(shop.run)
-    for name, separator in ("tags", "|"), ("words", " "):
-        cells = [
-            cell.split(separator) if at % 2 and cell else cell
-            for at, cell in enumerate(frame[name])
-        ]
-        mixed = frame.to_dict("list") | {name: cells}
-        assert predictor.predict(mixed) == pytest.approx(expected, abs=1e-6)
-    written = frame.assign(tags=frame["tags"].str.split("|").map(str))
-    for rows in frame.to_dict(), written:
-        assert predictor.predict(rows) == pytest.approx(expected, abs=1e-6)
-    with pytest.raises(UserError, match="'item' takes one value per row"):
-        predictor.predict(frame.iloc[0].to_dict() | {"item": ["4", "5"]})
-
-
-def test_a_context_is_one_row_in_any_form(shop, new):
-    (frame, expected), predictor = new, Predictor(shop.run)
-    frame, expected = frame[frame["seen"] != ""], expected[frame["seen"] != ""]
-    row, first = frame.iloc[0], frame[:1]
-    timed = row.to_dict() | {"seen": np.datetime64(pd.Timestamp(row["seen"]), "s")}
-    assert predictor.predict(row) == pytest.approx(expected[:1], abs=1e-6)
-    for context in row, first, first.to_dict("list"), pa.table(first), timed:
-        ranking = predictor.rank(context, first[["item"]])
-        assert ranking.probabilities == pytest.approx(expected[:1], abs=1e-6)
-    with pytest.raises(UserError, match="must be one row"):
-        predictor.rank(frame[:2], first[["item"]])
-
-
 def test_a_later_file_may_be_written_otherwise_but_not_mean_otherwise(shop, new, tmp_path):
     (frame, expected), schema = new, tmp_path / "schema"
     seen = pd.to_datetime(frame["seen"]).dt.strftime("%S.%M.%H %d.%m.%Y")
@@ -150,3 +84,23 @@ def test_a_later_file_may_be_written_otherwise_but_not_mean_otherwise(shop, new,
     assert manifest.rows["train"] == len(frame)
     with pytest.raises(UserError, match="may differ from the fitted schema only in"):
         Predictor(shop.run, "criteo")
+
+
+def test_a_labelled_archive_is_scored_beside_an_unlabelled_file(shop, new, tmp_path):
+    labelled = logs.save(
+        tmp_path, logs.zipped({"a.csv": shop.frame[:50].to_csv(index=False)}), "a.zip"
+    )
+    first, last = (
+        logs.save(tmp_path, new[0][at : at + 5].to_csv(index=False), f"u{at}.csv") for at in (0, 5)
+    )
+    score(shop.run, [first, labelled, last], tmp_path / "scores.csv")
+    keys = [*new[0]["impression"][:5], *shop.frame["impression"][:50], *new[0]["impression"][5:10]]
+    assert pd.read_csv(tmp_path / "scores.csv")["impression"].tolist() == keys
+
+
+def test_scores_never_replace_an_input_under_another_name(shop, tmp_path):
+    log = logs.save(tmp_path, shop.log.read_text(), "real/a.csv")
+    (tmp_path / "link").symlink_to(tmp_path / "real")
+    with pytest.raises(UserError, match="not one of the inputs"):
+        score(shop.run, log, tmp_path / "link/a.csv", overwrite=True)
+    assert log.read_text() == shop.log.read_text()

@@ -3,10 +3,13 @@ import socket
 import time
 
 import pytest
+import tensorflow as tf
 
 from schemas.format.run import Run
 from tests import logs
+from trainer.data import Worker
 from trainer.train import train
+from trainer.training.team import Team
 
 TWO_DEVICES = """
 import sys
@@ -113,3 +116,13 @@ def test_two_workers_end_with_uneven_shards_and_one_validation_row(tmp_path):
     assert [process.returncode for process in processes] == [0, 0], outputs
     assert Run.load(str(tmp_path / "run")).valid["rows"] == 1
     assert "only one class" in outputs[0][0]
+
+
+def test_only_a_broken_connection_is_called_lost_contact(shop, tmp_path, monkeypatch):
+    def failing(*_):
+        raise tf.errors.InvalidArgumentError(None, None, "a fault of ours")
+
+    monkeypatch.setattr(Team, "create", lambda _: Team(worker=Worker(0, 2)))
+    monkeypatch.setattr(Team, "announce", failing)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        train(shop.data, tmp_path, model="lr")

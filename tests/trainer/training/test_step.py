@@ -4,9 +4,11 @@ import tensorflow as tf
 from tensorflow.core.framework import types_pb2
 from tensorflow.python.framework import kernels
 
+from pipeline.predictor import Predictor
 from tests import logs
 from trainer.data import Data
 from trainer.models import MODELS
+from trainer.train import train
 from trainer.training.setup import build, configure
 from trainer.training.step import RunningLoss
 from trainer.training.team import Team
@@ -64,12 +66,14 @@ def test_the_dense_part_compiles_once_under_xla_and_learns_the_same(shop):
     assert state.best_logloss == pytest.approx(logs.fit(data, **settings)[1].best_logloss, abs=1e-3)
 
 
-def test_mixed_precision_trains_with_float32_weights(shop):
-    learner, state = logs.fit(Data.open(str(shop.data)), mixed_precision=True, hidden=16)
-    _, full = logs.fit(Data.open(str(shop.data)), hidden=16)
-    assert learner.network.dense.model.score.dense.compute_dtype == "bfloat16"
+def test_mixed_precision_trains_in_bfloat16_and_predicts_in_float32(shop, tmp_path):
+    data = Data.open(str(shop.data))
+    learner, state = logs.fit(data, mixed_precision=True, hidden=16)
+    assert learner.network.dense.model.mlp.hidden[0].dense.compute_dtype == "bfloat16"
     assert {v.dtype for v in learner.variables.values() if v.dtype.is_floating} == {tf.float32}
-    assert state.best_logloss == pytest.approx(full.best_logloss, abs=0.003)
+    assert state.best_logloss == pytest.approx(logs.fit(data, hidden=16)[1].best_logloss, abs=0.003)
+    train(shop.data, tmp_path, mixed_precision=True, hidden=16, batch_norm=True)
+    assert len(set(Predictor(tmp_path).predict(shop.frame))) > 0.99 * len(shop.frame)
 
 
 def has_gpu_kernel(node):

@@ -1,13 +1,16 @@
 """What the records hold, against plain tf.Transform and against formulas."""
 
 import datetime
+import json
 import math
 import tempfile
 from collections import Counter
 
 import apache_beam as beam
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.stats
 import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
@@ -68,6 +71,7 @@ def test_ids_and_scaling_equal_plain_tf_transform_on_the_present_values(tmp_path
 
     output, expected = plain_tft(present, preprocess, tmp_path / "plain")
     ours, found = logs.vocabulary(tmp_path / "data"), logs.records(tmp_path / "data", "valid")
+    found = {name: values[::-1] for name, values in found.items()}
     for slot, name in enumerate("ab"):
         tokens = [token for space, token in ours if space == name]
         assert tokens == [token.decode() for token in output.vocabulary_by_name(name)]
@@ -167,6 +171,7 @@ def numbers(tmp_path_factory):
         "zero": [0] * 10,
         "negative": [-1, -3] * 5,
         "never": [None] * 10,
+        "vast": [-3e38, 3e38] * 5,
     }
     schema = f"""
         label: y
@@ -181,21 +186,19 @@ def numbers(tmp_path_factory):
     return columns | {f["name"]: found["ids"][:, f["slot"]] - f["start"] for f in manifest.fields}
 
 
-def test_scaling_follows_its_formula_and_only_the_training_rows(numbers):
-    x, seen = np.array(PROBES[:-1]), np.array([-10, 0, 2, 4, 6, 8, 10, 20])
+def test_scaling_follows_its_formula_and_stays_within_the_training_range(numbers):
+    x, seen = np.clip(PROBES[:-1], -10, 20), np.array([-10, 0, 2, 4, 6, 8, 10, 20])
     unit = (x + 10) / 30
     formulas = [unit, x / 20, (x - seen.mean()) / seen.std(), np.sign(x) * np.log1p(abs(x))]
     formulas += [unit.clip(0, 1) ** 2, unit.clip(0, 1) ** 0.5]
     for form, expected in zip(FORMS, formulas, strict=True):
-        assert numbers[f"x:{form}"] == pytest.approx(
-            [*expected.clip(-1e4, 1e4), 0], rel=1e-5, abs=1e-6
-        )
+        assert numbers[f"x:{form}"] == pytest.approx([*expected, 0], rel=1e-5, abs=1e-6)
     assert numbers["filled:z_score"][[5, 10, -1]].tolist() == [-1, 1, -1]
 
 
 def test_degenerate_columns_give_finite_numbers(numbers):
     assert all(np.isfinite(values).all() for values in numbers.values())
-    assert numbers["constant:z_score"][PROBES.index(7)] == pytest.approx(-0.1, abs=1e-5)
+    assert numbers["constant:z_score"][PROBES.index(7)] == pytest.approx(0, abs=1e-5)
     assert numbers["negative:max"][PROBES.index(-3)] == -1
 
 
@@ -211,7 +214,7 @@ def test_log_buckets_group_values_as_their_formula_does(numbers, form, step):
         (0, math.floor(x)) if -3 <= x < 3 else (np.sign(x), np.sign(x) * step(abs(x)))
         for x in PROBES[:-1]
     ]
-    *buckets, missing = numbers[f"x:{form}_bucket"]
+    *buckets, missing = numbers[f"vast:{form}_bucket"]
     assert missing == 0 < min(buckets)
     assert [sorted(set(buckets)).index(b) for b in buckets] == [
         sorted(set(keys)).index(k) for k in keys
@@ -239,12 +242,6 @@ def test_every_other_kind_of_feature(shop):
             else known.get((space, token), start + 1 + hashed(token) % buckets)
         )
 
-    def cross_id(name, *keys):
-        mixed = 0
-        for key in keys:
-            mixed = (mixed + int(key)) * 1_103_515_245 % (2**31 - 1)
-        return fields[name]["start"] + 1 + mixed % fields[name]["buckets"]
-
     assert [token for space, token in known if space == "device"] == ["phone", "desk"]
     assert not any(space == "city" for space, _ in known)
     positions = np.array([t.split("|") for t in shop.frame["position"][:3200] if t], float)
@@ -269,15 +266,12 @@ def test_every_other_kind_of_feature(shop):
         assert ids["seen:weekday"] == [
             fields["seen:weekday"]["start"] + (1 + seen.weekday() if seen else 0)
         ]
-        assert ids["item x device"] == [
-            cross_id("item x device", hashed(row["item"]), hashed(row["device"]))
-        ]
-        name = "price x seen:weekday x user"
-        assert ids[name] == [
-            cross_id(name, *ids["price:quantile_bucket"], *ids["seen:weekday"], hashed(row["user"]))
-        ]
         x = (
-            (np.array(row["position"].split("|"), float) - positions.mean(0)) / positions.std(0)
+            (
+                np.array(row["position"].split("|"), float).clip(positions.min(0), positions.max(0))
+                - positions.mean(0)
+            )
+            / positions.std(0)
             if row["position"]
             else None
         )
@@ -290,6 +284,41 @@ def test_every_other_kind_of_feature(shop):
         )
 
 
-def test_tf_transform_opens_the_folder(shop):
-    output = tft.TFTransformOutput(str(shop.data))
+def test_a_cross_gives_each_combination_one_id_and_spreads_them_evenly(tmp_path):
+    a, b = np.random.default_rng(0).integers(0, 60, (2, 20_000))
+    schema = "label: y\nfeatures: [categorical: [a, b], {cross: [a, b], hash_buckets: 50}]"
+    columns = {"a": a, "b": b}
+    manifest = logs.prepared(tmp_path, schema, {"a": [0, 1], "b": [0, 1]}, columns)
+    ids = logs.records(tmp_path / "data", "valid")["ids"][:, 2] - manifest.fields[2]["start"]
+    combinations = pd.DataFrame(columns | {"id": ids}).drop_duplicates()
+    assert not combinations.duplicated(["a", "b"]).any()
+    assert set(ids) == set(range(1, 51))
+    assert scipy.stats.chisquare(combinations["id"].value_counts()).pvalue > 0.001
+    swapped = combinations.merge(combinations, left_on=["a", "b"], right_on=["b", "a"])
+    assert (swapped["id_x"] == swapped["id_y"]).mean() < 0.1
+
+
+def test_tf_transform_runs_the_folders_graph_to_the_records_ids(shop):
+    output, frame = tft.TFTransformOutput(str(shop.data)), shop.frame[3600:]
+    users = {
+        "tokens": tf.constant(frame["user"].tolist()),
+        "token_columns": tf.zeros(400, tf.int32),
+    }
+    found = output.transform_raw_features(users)["token_ids"].numpy()
+    assert found.tolist() == logs.records(shop.data, "test")["ids"][:, 0].tolist()
     assert b"device\tphone" in output.vocabulary_by_name("vocabulary")
+
+
+def test_any_column_name_keeps_its_vocabulary(tmp_path):
+    names = ["a\nb", "c\td", "c", "e\\n"]
+    schema = f"label: y\nfeatures: [categorical: {json.dumps(names)}]"
+    columns = {name: ["d\tp", "p"] * 20 for name in names}
+    manifest = logs.prepared(tmp_path, schema, columns)
+    assert manifest.vocabulary_sizes == dict.fromkeys(names, 2)
+    assert logs.records(tmp_path / "data", "train")["ids"].max() == manifest.table_rows - 1
+
+
+def test_a_given_vocabulary_is_tidied_as_cells_are(tmp_path):
+    schema = "label: y\nfeatures: [{categorical: a, vocabulary: ['True', '7.0']}]"
+    manifest = logs.prepared(tmp_path, schema, {"a": ["True", "7"] * 2})
+    assert manifest.rates["train"]["a"].oov == 0

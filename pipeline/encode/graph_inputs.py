@@ -58,7 +58,7 @@ def row_inputs(typed: Any, rows: int, layout: Layout, lookup: Callable[[Any], An
             return found[name][starts[column.name] :].take(encoded[column.name][1])
         if name != "item_weights":
             return floats(typed[column.key])
-        if column.weights:
+        if column.weighted:
             return floats(typed[column.weights_key])
         return np.broadcast_to(np.float32(1), (rows, column.items))
 

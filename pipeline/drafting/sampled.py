@@ -1,0 +1,44 @@
+"""One column of a sample, and a guess at what it is."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pipeline.columns.arrays import as_mask, distinct, whole
+
+
+@dataclasses.dataclass(frozen=True)
+class Guess:
+    """A column's kind of feature and its keys, or no kind if it is left out; and the reason."""
+
+    kind: str | None
+    comment: str
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    role: str | None = None  # "key" or "time", if it could serve as that.
+
+
+class Sampled:
+    """A column's distinct `text`, with the `rows` and the `clicks` of each present value."""
+
+    def __init__(
+        self, name: str, cells: Any, missing: list[str], clicked: NDArray[np.bool_]
+    ) -> None:
+        cells = whole(cells)
+        self.name, self.clicked = name, clicked
+        self.present = ~as_mask(pc.is_in(cells, pa.array(["", *missing])))
+        self.text, self.indices = distinct(cells.filter(self.present))
+        self.rows = np.bincount(self.indices, minlength=len(self.text))
+        self.clicks = np.bincount(self.indices, clicked[self.present], len(self.text))
+
+    def share(self, values: NDArray[np.bool_]) -> float:
+        """The share of the present rows that have one of these values."""
+        return float(self.rows[values].sum() / max(1, self.rows.sum()))
+
+    @property
+    def facts(self) -> str:
+        missing = 1 - self.present.mean()
+        return f"{len(self.text):,} distinct" + (f", {missing:.0%} missing" if missing else "")

@@ -1,0 +1,1 @@
+"""From typed rows to the inputs of the transform graph, for writing and for scoring alike."""

@@ -1,0 +1,92 @@
+"""Each column's share of missing, unknown and out-of-range cells, which shows drift at a glance."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from schemas.format.layout import Layout
+from schemas.format.manifest import Range, Rates
+
+
+class Tally(NamedTuple):
+    """Counts of one column's cells."""
+
+    cells: int
+    missing: int
+    tokens: int = 0
+    oov: int = 0
+    added: int = 0  # Tokens that --extend has just put in the vocabulary.
+    numbers: int = 0
+    outside: int = 0
+
+
+Tallies = dict[str, Sequence[int]]  # As tasks hand them on, through JSON.
+
+
+def tally(
+    rows: dict[str, NDArray[Any]],
+    layout: Layout,
+    ranges: Sequence[Range],
+    first_added: int | None = None,
+) -> Tallies:
+    """Counts from rows as `graph_inputs.row_inputs` lays them out."""
+    ids, fields = rows["token_ids"], layout.token_fields
+    count, tallies = len(ids), list[Tallies]()
+    starts = np.repeat([field.start for field in fields], [field.width for field in fields])
+    missing, reserved = _count(ids == starts.astype(np.int32)), _count(ids < layout.reserved)
+    added = _count(ids >= first_added) if first_added else 0 * missing
+    for field, space in zip(fields, layout.token_spaces, strict=True):
+        slots = slice(field.slot, field.slot + field.width)
+        blank = int(missing[slots].sum())
+        present = 0 if layout.spaces[space].hashed else count * field.width - blank
+        oov = int(reserved[slots].sum()) - blank if present else 0
+        new = int(added[slots].sum())
+        tallies.append({field.column: Tally(count, int(missing[field.slot]), present, oov, new)})
+
+    numbers = rows["numbers"]
+    blanks, outside = _count(np.isnan(numbers)).tolist(), [0] * numbers.shape[1]
+    if ranges:
+        lows, highs = np.array([one or (np.inf, -np.inf) for one in ranges], np.float32).T
+        outside = _count((numbers < lows) | (numbers > highs)).tolist()
+    for (name, _), blank, beyond in zip(layout.raw_numbers, blanks, outside, strict=True):
+        tallies.append(
+            {name: Tally(count, blank, numbers=(count - blank) * bool(ranges), outside=beyond)}
+        )
+    blanks = _count(np.isnan(rows["seconds"])).tolist()
+    for column, blank in zip(layout.row_inputs["seconds"].columns, blanks, strict=True):
+        tallies.append({column.name: Tally(count, blank)})
+    return add(tallies)
+
+
+def _count(mask: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """Column sums. NumPy is slow along short rows, so 255 long strips are added as bytes first."""
+    strip, cells = len(mask) // 255, mask.view(np.uint8)
+    strips = cells[: 255 * strip].reshape(255, strip, mask.shape[1]).sum(axis=0, dtype=np.uint8)
+    return np.concatenate([strips, cells[255 * strip :]]).sum(axis=0, dtype=np.int64)
+
+
+def add(tallies: Iterable[Tallies]) -> Tallies:
+    totals: Tallies = {}
+    for one in tallies:
+        for name, counts in one.items():
+            totals[name] = (
+                list(map(operator.add, totals[name], counts)) if name in totals else counts
+            )
+    return totals
+
+
+def combine(tallies: Iterable[Tallies]) -> dict[str, Rates]:
+    totals = {name: Tally(*counts) for name, counts in add(tallies).items()}
+    return {
+        name: Rates(
+            missing=one.missing / one.cells,
+            oov=one.oov / one.tokens if one.tokens else None,
+            added=one.added / max(1, one.tokens),
+            outside=one.outside / one.numbers if one.numbers else None,
+        )
+        for name, one in totals.items()
+        if one.cells
+    }
