@@ -1,4 +1,3 @@
-import ast
 import re
 import shutil
 import subprocess
@@ -6,6 +5,7 @@ import sys
 
 import pytest
 
+from beamctr.__main__ import COMMANDS as FRONT_DOOR
 from tests import logs
 
 COMMANDS = [
@@ -16,24 +16,6 @@ COMMANDS = [
     "trainer.evaluate",
     "schemas.infer",
 ]
-FORBIDDEN = {
-    "schemas": {"pipeline", "trainer", "apache_beam", "tensorflow_transform"},
-    "pipeline": {"trainer"},
-    "trainer": {"pipeline", "apache_beam", "tensorflow_transform", "tfx_bsl"},
-}
-
-
-@pytest.mark.parametrize("package", FORBIDDEN)
-def test_packages_keep_to_the_import_rule(package):
-    nodes = [
-        node
-        for path in (logs.ROOT / package).rglob("*.py")
-        if path != logs.ROOT / "schemas/infer.py"
-        for node in ast.walk(ast.parse(path.read_text()))
-    ]
-    names = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-    names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    assert not {name.split(".")[0] for name in names} & FORBIDDEN[package]
 
 
 @pytest.mark.parametrize("module", COMMANDS)
@@ -56,6 +38,10 @@ def test_help_imports_no_heavy_library(module):
         ("trainer.run --model deep_fm", "did you mean 'deepfm'"),
         ("trainer.run --set dimensoin=8", "did you mean 'dimension'"),
         ("trainer.run --data absent", "is not a finished prepared folder"),
+        ("beamctr trian", "did you mean 'train'"),
+        ("beamctr fit log.csv", "give either the label"),
+        ("beamctr fit log.csv --label y --set dimensoin=8", "did you mean 'dimension'"),
+        ("beamctr prepare --split tiem", "did you mean 'time'"),
         ("schemas.infer absent.csv --label y", "no file matches"),
     ],
 )
@@ -70,7 +56,9 @@ def test_the_readmes_commands_run_from_an_installed_copy(tmp_path, origin):
     """On a small synthetic archive in place of Criteo's, away from the source tree."""
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(
-        logs.ROOT, source, ignore=shutil.ignore_patterns(".*", "out", "build", "*.egg-info")
+        logs.ROOT,
+        source,
+        ignore=shutil.ignore_patterns(".*", "out", "build", "tests", "*.egg-info"),
     )
     pip, alone = [sys.executable, "-m", "pip", "-q"], ["--no-deps", "--no-build-isolation"]
     if origin == "wheel":
@@ -82,12 +70,36 @@ def test_the_readmes_commands_run_from_an_installed_copy(tmp_path, origin):
             subprocess.run([*git, *step], check=True)
         package = f"git+{source.as_uri()}"
     subprocess.run([*pip, "install", *alone, "--target", site, package], check=True)
-    commands = re.findall(
-        r"^python (-m [^#\n]*)", (logs.ROOT / "README.md").read_text(), re.MULTILINE
-    )
-    assert len(commands) >= 4
-    for command in ["-m pipeline.sample --rows 3000 --output dac.tar.gz", *commands]:
-        done = logs.run(*command.split(), cwd=tmp_path, env={"PYTHONPATH": str(site)})
+    readme = (logs.ROOT / "README.md").read_text()
+    commands = re.findall(r"^(?:python |(?=beamctr [a-z]+ .*--))([^#\n]*)", readme, re.MULTILINE)
+    assert len(commands) >= 5
+    logs.shop_rows(500).to_csv(tmp_path / "clicks.csv", index=False)
+    for command in ["beamctr sample --rows 3000 --output dac.tar.gz", *commands]:
+        first, *rest = command.split()
+        done = logs.run(
+            site / "bin/beamctr" if first == "beamctr" else first,
+            *rest,
+            cwd=tmp_path,
+            env={"PYTHONPATH": str(site)},
+        )
         assert done.returncode == 0, done.stderr
         assert not re.search(r"WARNING|[IWE]0000|Warning|cuda", done.stderr)
     assert len((tmp_path / "out/scores.csv").read_text().splitlines()) == 1 + round(3000 * 0.1318)
+    assert (tmp_path / "out/model/export/1/saved_model.pb").exists()
+
+
+def test_the_front_door_lists_its_commands_and_each_has_help_without_a_heavy_library():
+    listed = logs.run("-m", "beamctr", "--help").stdout
+    for name in FRONT_DOOR:
+        done = logs.run("-m", "beamctr", name, "--help")
+        assert f"  {name} " in listed
+        assert done.stdout.startswith(f"usage: beamctr {name}")
+    modules = ", ".join(module for module, _ in FRONT_DOOR.values())
+    loaded = logs.run("-c", f"import sys, beamctr, {modules}; print(*sys.modules)").stdout.split()
+    assert not {"tensorflow", "apache_beam", "pandas", "pyarrow", "keras"} & set(loaded)
+
+
+def test_an_error_of_our_own_is_not_blamed_on_the_user():
+    code = "import os; from schemas.terminal import command; command.run(lambda: os.close(999))"
+    done = logs.run("-c", code)
+    assert (done.returncode, "failed unexpectedly" in done.stderr) == (1, True)

@@ -1,0 +1,54 @@
+"""From a raw click log to a trained, servable click-through-rate model.
+
+>>> model = beamctr.fit("clicks.csv", label="clicked")
+>>> model.predict(rows)
+
+Each name is imported when it is first used, since TensorFlow and Beam take seconds to load.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from schemas.terminal import quiet
+from trainer import backend
+
+if TYPE_CHECKING:
+    from beamctr.classifier import Classifier as Classifier
+    from beamctr.fitting import fit as fit
+    from beamctr.fitting import load as load
+    from pipeline.drafting.draft import draft as draft
+    from pipeline.predictor import Predictor as Predictor
+    from pipeline.prepare import prepare as prepare
+    from pipeline.scoring import score as score
+    from schemas.errors import UserError as UserError
+    from trainer.evaluation import evaluate as evaluate
+    from trainer.train import train as train
+
+_MODULES = {
+    "Classifier": "beamctr.classifier",
+    "Predictor": "pipeline.predictor",
+    "UserError": "schemas.errors",
+    "draft": "pipeline.drafting.draft",
+    "evaluate": "trainer.evaluation",
+    "fit": "beamctr.fitting",
+    "load": "beamctr.fitting",
+    "prepare": "pipeline.prepare",
+    "score": "pipeline.scoring",
+    "train": "trainer.train",
+}
+_NEED_TENSORFLOW = {"Predictor", "evaluate", "score", "train"}
+
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'beamctr' has no attribute {name!r}")
+    with quiet.quietly():
+        if name in _NEED_TENSORFLOW:
+            backend.load_tensorflow()
+        return getattr(importlib.import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
