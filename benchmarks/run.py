@@ -9,6 +9,7 @@ import tarfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from beamctr.__main__ import COMMANDS
 from benchmarks import logs
 from benchmarks.measure import Measured, measure
 from schemas.format.run import Run
@@ -184,7 +185,8 @@ def breadth(bench: Bench) -> Rows:
     commands = (
         "pipeline.run pipeline.score pipeline.sample trainer.run trainer.evaluate schemas.infer"
     )
-    slowest = max(measure("-m", command, "--help").seconds for command in commands.split())
+    typed = [[one] for one in commands.split()] + [["beamctr", name] for name in COMMANDS]
+    slowest = max(measure("-m", *command, "--help").seconds for command in typed)
     yield "The slowest `--help`", f"{slowest:.2f} s"
 
 

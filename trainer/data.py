@@ -59,6 +59,13 @@ class Data:
                     state = "cut short or changed" if path in sizes else "missing"
                     raise UserError(f"the shard {path} is {state}; prepare the data again")
 
+    def require_unchanged(self) -> None:
+        """Refuses to go on with a transform that is no longer the one behind the records."""
+        now = Manifest.load(self.folder)
+        if now.data_id != self.manifest.data_id:
+            raise UserError(f"{self.folder} was prepared again during training")
+        now.verify(self.folder)
+
     @contextlib.contextmanager
     def naming_damage(self) -> Iterator[None]:
         """Finds the shard to blame when a record fails its checksum."""

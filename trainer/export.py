@@ -18,7 +18,6 @@ from trainer.layers.network import Batch, Network
 def export(network: Network, data: Data, path: str) -> None:
     """Writes a SavedModel that needs nothing but TensorFlow."""
     layout = network.layout
-    data.manifest.verify(data.folder)
     module = tf.Module()
     module.transform = transform = Transform(data.folder, layout)
     copies = network.export_copies()
@@ -57,6 +56,7 @@ def export(network: Network, data: Data, path: str) -> None:
             tf.saved_model.save(module, local, signatures)
         except tf.errors.ResourceExhaustedError as error:
             raise StorageError(f"cannot write the export: {error.message}") from None
+        data.require_unchanged()
         own = {"checksums": checksums(local, storage.names(local))}
         data.manifest.model_copy(update=own).save(f"{local}/{EXPORT_EXTRAS}")
         storage.copy_folder(local, path)

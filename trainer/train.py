@@ -125,6 +125,7 @@ def fit(loop: Loop, state: State, resume: int | None, earlier: str | None, progr
 def finish(loop: Loop, state: State) -> None:
     """Scores the fitted weights, and has the chief publish them with their export and report."""
     data, config, network = loop.data, loop.config, loop.learner.network
+    data.require_unchanged()
     scores = {split: loop.scores(split) for split in ("valid", "test")}
     loop.folder.close()
     if not (output := loop.folder.output):
@@ -145,7 +146,5 @@ def finish(loop: Loop, state: State) -> None:
     page = render(run, config, data, network, loop.logits, state, scores)
     storage.write(f"{output.draft}/{REPORT}", page)
     storage.write(f"{output.draft}/{CONFIG}", yaml.safe_dump(config.to_dict(), sort_keys=False))
-    if Data.open(data.folder).manifest.data_id != data.manifest.data_id:
-        raise UserError(f"{data.folder} was prepared again during training, so nothing is exported")
     run.save(output.draft)
     output.publish()

@@ -42,7 +42,7 @@ class Engine:
         self.runner = name.lower().rpartition(".")[2].removesuffix("runner")
         runners = {one.rpartition(".")[2] for one in flags.StandardOptions.ALL_KNOWN_RUNNERS}
         if f"{self.runner}runner" not in {runner.lower() for runner in runners}:
-            raise UserError(unknown("--runner", name, runners))
+            raise UserError(unknown("--runner", name, sorted(runners), likeness=0.5))
         self._given = options
         self.local = self.runner == "direct" or (self.runner == "spark" and spark.is_local(options))
         self._folder = tempfile.TemporaryDirectory(prefix="beamctr-")

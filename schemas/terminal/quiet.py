@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import logging
 import os
+import random
 import sys
 from collections.abc import Iterator
 
@@ -34,6 +35,7 @@ def environment(**values: str) -> Iterator[None]:
 def quietly() -> Iterator[None]:
     """Mutes the libraries' loggers, which would print a worker's traceback for one bad row."""
     with contextlib.ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())  # Beam draws from it.
         if _wanted():
             guard = logging.NullHandler()  # Beam configures the root logger if it has no handler.
             logging.root.addHandler(guard)

@@ -1,5 +1,6 @@
 """Kills, interrupts and full disks, on the real commands."""
 
+import re
 import resource
 import shutil
 import signal
@@ -10,6 +11,7 @@ import pytest
 
 from pipeline.prepare import prepare
 from schemas.errors import UserError
+from schemas.format.manifest import Manifest
 from schemas.format.run import Run
 from tests import logs
 from trainer.train import train
@@ -46,7 +48,14 @@ def test_a_pipeline_killed_in_each_stage_completes_without_redoing_them(shop, tm
     )
     found, unbroken = logs.snapshot(tmp_path), logs.snapshot(shop.data)
     assert set(found) == set(unbroken)
-    assert all(found[name] == unbroken[name] for name in found if "transform_fn" not in name)
+    # The graph's file holds temporary names, and the manifest holds that file's checksum.
+    alike = [name for name in found if not re.search(r"transform_fn/(?!assets)|manifest", name)]
+    assert all(found[name] == unbroken[name] for name in alike)
+    manifests = [
+        Manifest.load(str(folder)).model_dump(exclude={"checksums"})
+        for folder in (tmp_path, shop.data)
+    ]
+    assert manifests[0] == manifests[1]
 
 
 def test_an_interrupted_jobs_work_is_not_taken_for_a_changed_inputs(shop, tmp_path):

@@ -8,6 +8,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -87,11 +88,11 @@ def test_an_extended_folder_is_extended_again(stored, expected, tmp_path):
     assert_same_metrics(evaluate(stored / "run", data, "train"), before["evaluated"])
 
 
-def test_its_log_is_prepared_into_the_same_training_shard_today(stored, tmp_path):
+def test_its_log_is_prepared_into_the_same_training_rows_today(stored, tmp_path):
     prepare(stored / "day_1.csv", tmp_path / "data", schema=stored / "schema.yaml", oov_buckets=2)
     assert logs.vocabulary(tmp_path / "data") == logs.vocabulary(stored / "data")
-    shard = "data/train/part-00000.tfrecord"
-    assert (tmp_path / shard).read_bytes() == (stored / shard).read_bytes()
+    now, then = (logs.records(folder / "data", "train") for folder in (tmp_path, stored))
+    assert all(np.array_equal(now[name], then[name]) for name in then)
 
 
 @pytest.mark.parametrize("vocabulary", ["data/transform_fn/assets", "run/export/1/assets"])

@@ -20,8 +20,7 @@ from tests import logs
 from trainer.config import Config, assignments, merge
 from trainer.data import Data
 from trainer.evaluation import evaluate
-from trainer.models.lr import LR
-from trainer.train import train
+from trainer.train import fit, train
 from trainer.training.loop import rate_factor
 
 
@@ -224,15 +223,17 @@ def test_neither_command_takes_over_the_others_folder(shop, tmp_path):
     )
 
 
-def test_data_that_is_replaced_during_training_is_not_exported(shop, tmp_path):
+def test_data_that_is_replaced_during_training_is_not_exported(shop, tmp_path, monkeypatch):
     data = shutil.copytree(shop.data, tmp_path / "data")
 
-    def meanwhile(config):
+    def meanwhile(*arguments):
+        state = fit(*arguments)
         prepare(shop.log, data, schema=shop.schema, min_count=50, overwrite=True)
-        return LR(config)
+        return state
 
+    monkeypatch.setattr("trainer.train.fit", meanwhile)
     with pytest.raises(UserError, match="was prepared again during training"):
-        train(data, tmp_path / "run", model=meanwhile)
+        train(data, tmp_path / "run", model="lr")
     assert not (tmp_path / "run/export").exists()
 
 
