@@ -76,7 +76,8 @@ def _locate(path: str) -> tuple[Any, str]:
 
 
 def _describe(path: str, info: dict[str, Any]) -> File:
-    stamp = info.get("mtime") or info.get("ETag") or info.get("Last-Modified") or uuid.uuid4()
+    stamps = (info.get(key) for key in ("mtime", "ETag", "Last-Modified"))
+    stamp = next((stamp for stamp in stamps if stamp is not None), uuid.uuid4())
     return File(path, info["size"] or 0, str(stamp))
 
 

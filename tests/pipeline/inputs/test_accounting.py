@@ -197,3 +197,8 @@ def test_an_input_that_is_cut_short_meanwhile_stops_the_job(
     with pytest.raises(UserError, match="log changed while it was being read"):
         run(path)
     assert not storage.names(str(tmp_path / "data"))
+
+
+def test_a_file_dated_1970_does_not_count_as_changing(logs, run):
+    os.utime(logs / "day1.csv", (0, 0))
+    assert run().rows["train"] == 80
