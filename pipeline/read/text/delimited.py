@@ -17,7 +17,6 @@ from pipeline.read.text import foreign, record_ends
 from pipeline.read.text.dialect import TRIMMED_HINT, Dialect, sample, stand_in
 from pipeline.read.text.record_ends import Text
 
-PARSED_BYTES = 256 << 10  # Arrow parses this much at a time, which stays in the processor's cache.
 NOT_UTF8 = "is not UTF-8 text; name the file's `encoding` in the schema"
 
 
@@ -107,7 +106,7 @@ class Delimited:
             pa.py_buffer(text.data),
             pyarrow.csv.ReadOptions(
                 column_names=[str(position) for position in range(dialect.width)],
-                block_size=max(PARSED_BYTES, 2 * text.longest, 2048 * len(names)),
+                block_size=max(1 << 20, 2 * text.longest),
                 use_threads=False,
             ),
             pyarrow.csv.ParseOptions(
