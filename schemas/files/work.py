@@ -27,8 +27,8 @@ class WorkFolder:
         self._is_new = not storage.is_folder(posixpath.dirname(home))
 
     def __enter__(self) -> Self:
-        self._stack.callback(self._remove_if_unused)
         self._stack.enter_context(locked(f"{self.home}/lock", self._output))
+        self._stack.callback(self._remove_if_unused)
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:

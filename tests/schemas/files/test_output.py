@@ -71,11 +71,10 @@ def test_a_kill_at_any_file_operation_leaves_one_whole_result_or_no_marker(tmp_p
 
 
 def test_a_second_job_on_one_folder_is_refused(tmp_path):
-    with (
-        Output(str(tmp_path), "first", ("parts", "done"), False),
-        pytest.raises(UserError, match="another job"),
-    ):
-        job(tmp_path, "second")
+    with Output(str(tmp_path), "first", ("parts", "done"), False):
+        for name in "second", "third":
+            with pytest.raises(UserError, match="another job"):
+                job(tmp_path, name)
 
 
 def test_an_unwritable_folder_is_named(tmp_path):
