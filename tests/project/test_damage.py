@@ -190,3 +190,10 @@ def test_brackets_in_a_path_are_plain_characters(shop, tmp_path):
     score(folder / "run", log, folder / "scores [1].csv")
     assert evaluate(folder / "run", folder / "data")["auc"] == pytest.approx(run.test["auc"])
     assert len(Predictor(folder / "run").predict(shop.frame)) == 4000
+
+
+def test_a_warm_start_refuses_an_emptied_config(shop, tmp_path):
+    run = shutil.copytree(shop.run, tmp_path / "run")
+    (run / "config.yaml").write_text("")
+    with pytest.raises(UserError, match=r"config\.yaml is damaged"):
+        train(shop.data, tmp_path / "later", warm_start=run)

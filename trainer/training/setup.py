@@ -36,6 +36,8 @@ def choose(
     if earlier:
         Run.load(earlier)
         inherited = read_config(f"{earlier}/{CONFIG}")
+        if lost := {"model", "dimension", "dense_optimizer", "seed"} - inherited.keys():
+            raise UserError(f"{earlier}/{CONFIG} is damaged: it has no {min(lost)}")
     inherited = {key: value for key, value in inherited.items() if key not in NOT_INHERITED}
     given = merge(merge(inherited, read_config(name)), settings)
     config = configure(given, data, name or "settings", factory)
