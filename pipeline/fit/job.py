@@ -82,7 +82,6 @@ def _analyse(counting: Counting, engine: Engine, draft: str) -> None:
         folder = scratch.path("tft") if usable else local
 
         def job(pipeline: beam.Pipeline) -> None:
-            # No Flatten here: the local runner loses some large elements that pass through one.
             merged, names = after(counting.job(pipeline)), [GIVEN, *counting.files]
             batches = pipeline | Spread(names) | beam.Map(_load, scratch, layout, merged)
             analysis = tft_beam.AnalyzeDataset(Preprocessing(layout, batches=len(names)))

@@ -7,11 +7,8 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.options import pipeline_options as flags
-from apache_beam.portability.api import beam_provision_api_pb2
-from apache_beam.runners.portability.fn_api_runner import fn_runner
-from apache_beam.runners.portability.portable_runner import JobServiceHandle
 
-from pipeline.runners import dataflow, spark
+from pipeline.runners import dataflow, direct, spark
 from pipeline.runners.scratch import Scratch
 from pipeline.runners.tasks import Spread
 from pipeline.runners.watching import relaying_errors, showing_progress
@@ -108,16 +105,12 @@ class Engine:
                 return beam.Pipeline(options=options)
             except ValueError as error:
                 raise UserError(" ".join(str(error).split())) from None
-        # Left to itself, DirectRunner first tries to download another engine, with no timeout.
-        encoded = JobServiceHandle.encode_pipeline_options(options.get_all_options())
-        provision = beam_provision_api_pb2.ProvisionInfo(pipeline_options=encoded)
-        runner = fn_runner.FnApiRunner(provision_info=fn_runner.ExtendedProvisionInfo(provision))
-        return beam.Pipeline(runner, options)
+        return beam.Pipeline(direct.runner(options), options)
 
     def _defaults(self) -> list[str]:
         threads = cores() + 1  # The spare one runs while another waits for the disk.
-        if self.runner == "direct":  # Arrow and TensorFlow release the GIL, so threads suffice.
-            return [f"--direct_num_workers={threads}", "--direct_running_mode=multi_threading"]
+        if self.runner == "direct":
+            return direct.defaults(threads)
         if self.runner == "spark":
             return spark.defaults(self._given, threads)
         has_image = any(flag.startswith("--sdk_container_image") for flag in self._flags)
