@@ -19,6 +19,7 @@ class Wanted:
     formats: Formats = UNDECIDED
     by_time: bool = False
     group_by: str | None = None
+    drafting: bool = False  # Then any column may turn out to hold lists.
 
     @functools.cached_property
     def features(self) -> list[Column]:

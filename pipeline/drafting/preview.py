@@ -15,6 +15,7 @@ from pipeline.drafting.outline import Outline, outline
 from pipeline.inputs import sources
 from pipeline.inputs.sources import Paths, as_list
 from pipeline.read.blocks import Reader
+from pipeline.read.text.delimited import NOT_UTF8
 from schemas.errors import UserError
 from schemas.schema import Schema
 
@@ -42,7 +43,7 @@ class Preview:
         features = [{"categorical": name} for name in names if name != self.outline.label]
         label_rule = {"column": self.outline.label, "positive": "1"}
         anything = {"label": label_rule, "features": features} | self.outline.keys
-        wanted = Wanted(Schema.parse(anything, "the log's columns"), training=True)
+        wanted = Wanted(Schema.parse(anything, "the log's columns"), training=True, drafting=True)
         self._reader = Reader(wanted, max(1, min(self._sampled, BLOCK_CELLS // len(names))))
         self.rows, self.is_whole = 0, False
         self.types: dict[str, pa.DataType] = {}
@@ -90,6 +91,8 @@ def _as_text(cells: pa.Array) -> pa.Array:
     if not pa.types.is_nested(cells.type):
         values, indices = distinct(cells)
         return tokens.as_text(values).take(indices)
+    if pa.types.is_nested(pc.list_flatten(cells).type):
+        raise pa.ArrowNotImplementedError("lists of lists")
     ends = np.append(0, np.cumsum(pc.list_value_length(cells).fill_null(0))).astype(np.int32)
     items = pa.ListArray.from_arrays(ends, _as_text(pc.list_flatten(cells)))
     return pc.binary_join(items, JOINT)
@@ -97,7 +100,7 @@ def _as_text(cells: pa.Array) -> pa.Array:
 
 def _carefully(block: Any, wanted: Wanted) -> Cells:
     records = block.form.carefully(block.data, block.line, wanted)
-    for _, column, _ in records.faults:
+    for column in (fault.column for fault in records.faults if fault.reason == NOT_UTF8):
         raise UserError(f"{block.name}: the column {column!r} is not UTF-8 text; pass --encoding")
     if records.fit.all():
         return Cells(records.table)

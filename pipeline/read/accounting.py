@@ -28,6 +28,7 @@ class Part(NamedTuple):
     decimal: str | None
     doubtful: str | None  # A number that reads in two ways, where no other shows the sign.
     lacks: list[str]  # The columns that none of these JSON lines has.
+    unused: list[str]  # Their keys that the schema does not name.
 
 
 def outline(block: Block) -> dict[str, Any]:
@@ -39,6 +40,7 @@ def outline(block: Block) -> dict[str, Any]:
         "decimal": form.decimal,
         "doubtful": form.dialect.doubtful if hasattr(form, "dialect") else None,
         "lacks": form.lacks(block.data) if hasattr(form, "lacks") else [],
+        "unused": getattr(form, "unused", []),
     }
 
 
@@ -95,8 +97,21 @@ class Account:
             for part in self._parts:
                 if part.doubtful:
                     raise ambiguous_number(part.table, part.doubtful)
-        if self._parts and (absent := set.intersection(*(set(p.lacks) for p in self._parts))):
-            raise UserError(f"{self._parts[0].table} has no column {min(absent)!r}")
+        self._refuse_absent_keys()
+
+    def _refuse_absent_keys(self) -> None:
+        """JSON may leave a key out, but not in all tables, nor where another takes its place."""
+        lacking = {
+            name: set.intersection(*(set(part.lacks) for _, part in own))
+            for name, own in self._tables.items()
+        }
+        unused = {name: set(own[0][1].unused) for name, own in self._tables.items()}
+        for column in sorted(set().union(*lacking.values())):
+            having = [name for name in lacking if column not in lacking[name]]
+            usual = set().union(*(unused[name] for name in having))
+            for name in (name for name in lacking if column in lacking[name]):
+                if not having or unused[name] - usual:
+                    raise UserError(f"{name} has no column {column!r}")
 
     def _hashes(self, name: str) -> copies.Hashes:
         tables = (self._scratch.load(c.file).slice(p.start, p.rows) for c, p in self._tables[name])

@@ -105,7 +105,8 @@ def as_array(values: Any, separator: str = "|") -> Any:
     if getattr(values, "dtype", object) != object or _are_alike(values):  # noqa: E721
         with contextlib.suppress(*_NOT_FOR_ARROW):
             return pa.array(values, from_pandas=True)
-    if any(isinstance(cell, Mapping) for cell in values):
+    present = [cell for cell in values if is_several(cell) or _text(cell) is not None]
+    if present and all(isinstance(cell, Mapping) for cell in present):
         rows = [cell if isinstance(cell, Mapping) else {} for cell in values]
         fields = {str(key): as_array(column) for key, column in _by_column(rows).items()}
         return (
@@ -113,7 +114,7 @@ def as_array(values: Any, separator: str = "|") -> Any:
             if fields
             else pa.nulls(len(rows))
         )
-    if any(map(is_several, values)):
+    if any(is_several(cell) and not isinstance(cell, Mapping) for cell in present):
         return pa.array([_items(cell, separator) for cell in values], pa.list_(pa.string()))
     return pa.array([_text(cell) for cell in values], pa.string())
 
@@ -161,7 +162,7 @@ def _are_alike(values: Sequence[Any]) -> bool:
 
 
 def _items(cell: Any, separator: str) -> list[str | None]:
-    if is_several(cell):
+    if is_several(cell) and not isinstance(cell, Mapping):
         return [_text(item) for item in cell]
     items, _ = lists.split(pa.array([_text(cell)], pa.string()), separator)
     return list(items.to_pylist())
@@ -170,4 +171,6 @@ def _items(cell: Any, separator: str) -> list[str | None]:
 def _text(value: Any) -> str | None:
     if isinstance(value, bytes):
         return tokens.bytes_as_text(value)
+    if isinstance(value, float) and "e" in repr(float(value)):
+        return str(tokens.as_text(pa.array([value]))[0])
     return None if np.all(pd.isna(value)) else str(value).encode(errors="replace").decode()

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import re
 from collections.abc import Iterator
@@ -50,6 +51,7 @@ class JsonLines:
     types: pa.Schema
     width: int
     unseen: tuple[str, ...]  # The columns that the first lines lack.
+    unused: tuple[str, ...]  # The keys that they have besides the schema's.
     decimal = None
     dialect = Dialect(separator="\x1e", newline=b"\n", quoted=False, width=1)
 
@@ -71,13 +73,17 @@ class JsonLines:
         paths = {column: found[at] for column, at in positions.items()}
         paths |= {column: tuple(column.split(".")) for column in unseen}
         types = _struct({path: _type(values.get(path, [])) for path in paths.values()})
-        return cls(paths, pa.schema(types), len(keys), tuple(unseen))
+        return cls(paths, pa.schema(types), len(keys), tuple(unseen), tuple(sorted(unused)))
 
     def lacks(self, text: Text) -> list[str]:
         """The columns that neither the first lines nor this text have."""
         return [n for n in self.unseen if json.dumps(self.paths[n][-1]).encode() not in text.data]
 
     def quickly(self, text: Text, wanted: Wanted) -> pa.Table | None:
+        # Arrow's parser crashes on a block that starts with a line such as `null`.
+        objects = text.data.startswith(b"{") + text.data.count(b"\n{")
+        if objects != text.records or self._respells_a_key(text):
+            return None
         reading = pyarrow.json.ReadOptions(False, max(1 << 20, 2 * text.longest))
         parsing = pyarrow.json.ParseOptions(self.types, unexpected_field_behavior="ignore")
         with contextlib.suppress(pa.ArrowInvalid):
@@ -90,22 +96,46 @@ class JsonLines:
     def carefully(self, text: Text, line: int, wanted: Wanted) -> Records:
         lines = [(at, one) for at, one in enumerate(text.data.split(b"\n"), line) if one.strip()]
         records = [_parse(one) for _, one in lines]
-        objects, joints = (
-            [one for one in records if one is not None],
-            in_memory.separators(wanted.schema),
-        )
-        columns = {
-            name: in_memory.as_array([_value(one, path) for one in objects], joints.get(name, "|"))
-            for name, path in self.paths.items()
-        }
+        objects = [record for record in records if record is not None]
+        loose = [{_loosely(path): value for path, value in _leaves(one, ())} for one in objects]
+        joints, columns, faults = in_memory.separators(wanted.schema), {}, Faults()
+        for name, path in self.paths.items():
+            key, allowed = _loosely(path), name in joints or wanted.drafting
+            cells = [_value(one, path) for one in objects]
+            cells = [
+                other.get(key) if cell is None else cell
+                for cell, other in zip(cells, loose, strict=True)
+            ]
+            nested = np.array(
+                [isinstance(cell, dict if allowed else dict | list) for cell in cells], bool
+            )
+            for row in np.flatnonzero(nested):
+                nested[row], cells[row] = (
+                    bool(cells[row]),
+                    json.dumps(cells[row]) if cells[row] else None,
+                )
+            faults.check(nested, name, "is several values, where the column takes one")
+            columns[name] = in_memory.as_array(cells, joints.get(name, "|"))
         return Records(
             pa.table(columns),
             np.array([one is not None for one in records], bool),
             np.array([at for at, _ in lines], np.int64),
-            Faults(),
+            faults,
             lambda position: lines[position][1].decode(errors="replace").strip(),
             lambda _: "the line is no JSON object",
         )
+
+    def _respells_a_key(self, text: Text) -> bool:
+        """Whether the last line writes a key otherwise than the first, as joined files may."""
+        last = _parse(text.data[text.data.rfind(b"\n", 0, -1) + 1 :]) or {}
+        known = set(self.paths.values())
+        others = {_loosely(path) for path, _ in _leaves(last, ()) if path not in known}
+        return bool(others & set(map(_loosely, known)))
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _loosely(path: Path) -> str:
+    return headers.loosely("".join(path))
 
 
 def _column(table: pa.Table, path: Path) -> pa.ChunkedArray:

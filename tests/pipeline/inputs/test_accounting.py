@@ -202,3 +202,14 @@ def test_an_input_that_is_cut_short_meanwhile_stops_the_job(
 def test_a_file_dated_1970_does_not_count_as_changing(logs, run):
     os.utime(logs / "day1.csv", (0, 0))
     assert run().rows["train"] == 80
+
+
+def test_a_json_day_may_lack_a_key_but_not_rename_it(logs, run):
+    def lines(frame):
+        return frame.to_json(orient="records", lines=True)
+
+    save(logs, lines(day(3).drop(columns="price")), "day3.jsonl")
+    assert run().rows["train"] == 120
+    save(logs, lines(day(3).rename(columns={"price": "cost"})), "day3.jsonl")
+    with pytest.raises(UserError, match=r"day3\.jsonl has no column 'price'"):
+        run(overwrite=True)

@@ -212,3 +212,27 @@ def test_json_values_keep_their_meaning_beside_values_of_other_types(tmp_path, c
     assert columns["token/a"] == ["" if one is None else str(one) for one in ids]
     assert set(columns["token/b"]) == {"2024-01-31"}
     assert [row.line for row in bad] == [3005, 3006]
+
+
+def test_an_odd_json_value_spoils_only_its_own_row(tmp_path):
+    lines = [
+        {"y": 1, "n": n, "a": a, "b": "z"}
+        for n, a in [(5, 1e-5), ({}, "x"), (6, [1]), ({"k": 1}, "x"), (7, [])]
+    ]
+    columns, bad = read(save(tmp_path, "\n".join(map(json.dumps, lines))), SMALL, max_bad_rows=2)
+    assert (columns["number/n"], columns["token/a"]) == ([5, None, 7], ["0.00001", "x", ""])
+    assert [(row.line, row.column) for row in bad] == [(3, "a"), (4, "n")]
+
+
+def test_a_json_key_may_change_its_letter_case_in_a_joined_file(tmp_path):
+    text = '{"y": 1, "n": 1, "a": "x", "b": "z"}\n' * 3000
+    assert set(read(save(tmp_path, text + text.replace('"a"', '"A"')), SMALL)[0]["token/a"]) == {
+        "x"
+    }
+
+
+def test_a_null_line_where_arrow_would_start_a_block_is_a_bad_row(tmp_path):
+    line = '{"y":1,"n":1,"b":"z","a":"%s"}\n' % ("x" * 99)
+    path = save(tmp_path, line * ((1 << 20) // len(line)) + "null\n" + line)
+    assert len(line) == 128
+    assert [row.line for row in read(path, SMALL, chunk_bytes=1 << 22)[1]] == [8193]
