@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import Any, NamedTuple
 
-from pipeline.inputs import containers
+from pipeline.inputs import containers, left_out
 from pipeline.inputs.containers import Member
 from pipeline.inputs.sources import Source
 from pipeline.read import blocks, headers, parquet
@@ -70,7 +70,7 @@ def _of_file(path: str, label: str, encoding: str) -> Outline:
         except UserError as error:
             errors.append(error)
             continue
-        if found and not (member.archived and "test" in member.name.rpartition(":")[2].lower()):
+        if found and not (member.archived and left_out.is_test(member.name)):
             return found
         tests += [found] if found else []
     if not tests:

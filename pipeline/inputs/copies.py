@@ -4,6 +4,7 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from schemas.errors import UserError
 
 Hashes = NDArray[np.uint64]
 
-HEAD_ROWS = 8
+HEAD_ROWS, SUMMED_COLUMNS = 8, 3
 FEWEST_DISTINCT = 10  # Tables with fewer different rows can be alike by chance.
 _FORM = re.compile(
     r"(\.(csv|tsv|txt|parquet|jsonl?|ndjson|gz|bz2|xz|zstd?|bak|backup|orig|old|tmp)|~"
@@ -26,6 +27,13 @@ _FORM = re.compile(
 _ARCHIVE = re.compile(r"[^/]*\.(tar|tar\.\w+|tgz|zip):")
 
 
+class Clues(NamedTuple):
+    """What is cheap to know of a table, and equal in its copies."""
+
+    head: str  # The hashes of its first rows.
+    total: int  # The sum of its rows' hashes in a few columns, whatever their order.
+
+
 def row_hashes(typed: pa.Table) -> Hashes:
     """A hash of each typed row. Keys are left out, since only some forms of a log have them."""
     hashes = np.zeros(len(typed), np.uint64)
@@ -33,29 +41,40 @@ def row_hashes(typed: pa.Table) -> Hashes:
         cells = whole(typed[name])
         width = getattr(cells.type, "list_size", 0)
         cells = cells.flatten() if width else cells
-        values = np.asarray(cells.dictionary_decode() if hasattr(cells, "dictionary") else cells)
-        own = pd.util.hash_array(values, categorize=False).reshape(-1, width or 1)
+        own = _hashes(cells).reshape(-1, width or 1)
         hashes = seeded.mix(hashes + (own * seeded.mix(np.arange(width or 1), 0)).sum(axis=1), 0)
     return hashes
 
 
-def refuse(heads: dict[str, str], hashes_of: Callable[[str], Hashes]) -> None:
-    """Stops if a table repeats another's rows. `heads` has a digest of each one's first rows.
+def _hashes(cells: pa.Array) -> Hashes:
+    if not hasattr(cells, "dictionary"):
+        return pd.util.hash_array(np.asarray(cells), categorize=False)
+    if len(cells.dictionary) > len(cells):
+        return _hashes(cells.dictionary_decode())
+    return _hashes(cells.dictionary).take(cells.indices)
 
-    Only tables that begin alike, or whose names differ in no more than their form, are compared.
-    """
-    for names in _groups((head, name) for name, head in heads.items()):
-        # In this order, a table comes just before those that begin with all of its rows.
-        ordered = sorted((hashes_of(name).tobytes(), name) for name in names)
-        for (rows, name), (more, other) in itertools.pairwise(ordered):
-            varied = len(np.unique(np.frombuffer(rows, np.uint64))) >= FEWEST_DISTINCT
-            if varied and more.startswith(rows):
-                raise _repeated(name, other)
-    for names in _groups((_FORM.sub("", _ARCHIVE.sub("", name)), name) for name in heads):
-        hashes = {name: np.unique(hashes_of(name)) for name in names}
+
+def refuse(clues: dict[str, Clues], hashes_of: Callable[[str], Hashes]) -> None:
+    """Stops if a table repeats another's rows. Only tables that share a clue are compared."""
+    for names in _groups((clue.head, name) for name, clue in clues.items()):
+        _refuse_beginnings({name: hashes_of(name) for name in names})
+    for names in _groups((str(clue.total), name) for name, clue in clues.items()):
+        _refuse_beginnings({name: np.sort(hashes_of(name)) for name in names})
+    for names in _groups((_FORM.sub("", _ARCHIVE.sub("", name)), name) for name in clues):
+        rows = {name: np.sort(hashes_of(name)) for name in names}
+        varied = {name for name in names if 2 * len(np.unique(rows[name])) > len(rows[name])}
         for name, other in itertools.permutations(names, 2):
-            if np.isin(hashes[name], hashes[other]).mean() > 0.5:
+            overlaps = {name, other} <= varied and np.isin(rows[name], rows[other]).mean() > 0.5
+            if overlaps or np.array_equal(rows[name], rows[other]):
                 raise _repeated(name, other)
+
+
+def _refuse_beginnings(rows: dict[str, Hashes]) -> None:
+    # In this order, a table comes just before those that begin with all of its rows.
+    ordered = sorted((hashes.tobytes(), name) for name, hashes in rows.items())
+    for (start, name), (more, other) in itertools.pairwise(ordered):
+        if more.startswith(start) and len(np.unique(rows[name])) >= FEWEST_DISTINCT:
+            raise _repeated(name, other)
 
 
 def _groups(pairs: Iterable[tuple[str, str]]) -> list[list[str]]:

@@ -52,6 +52,11 @@ def by_name(name: str, size: int | None = None) -> str | None:
     return DOCUMENT if size is not None and _DOCUMENT.search(parts[-1]) else None
 
 
+def is_test(name: str) -> bool:
+    """Whether a table is named like the unlabelled rows of a contest."""
+    return bool(re.search(r"(?<![a-z])test[^/:]*$", name, re.IGNORECASE))
+
+
 def judged(unread: list[Unread], widths: dict[str, int]) -> list[LeftOut]:
     """Stops at a table that resembles those that were read, whose `widths` are given by name."""
     shapes, read = set(map(_shape, widths)), set(widths.values())
@@ -73,6 +78,6 @@ def _resembles(table: Unread, widths: set[int]) -> bool:
     if table.width < 2 and not table.unlabelled:
         return bool(_TABLE.search(table.name))
     if table.unlabelled:  # If it is no narrower, its label may only have another name.
-        return table.width >= min(widths) and "test" not in table.name.rpartition("/")[2].lower()
+        return table.width >= min(widths) and not is_test(table.name)
     slack = 0 if table.known else max(1, table.width // 4)
     return any(abs(table.width - width) <= slack for width in widths)

@@ -23,7 +23,8 @@ class Part(NamedTuple):
     start: int
     rows: int
     bad: int
-    head: str  # A digest of its first rows.
+    head: str  # Its share of `copies.Clues`.
+    total: int
     width: int
     decimal: str | None
     doubtful: str | None  # A number that reads in two ways, where no other shows the sign.
@@ -56,8 +57,13 @@ def parts(outlines: list[dict[str, Any]], parsed: rows.Rows, known: set[str]) ->
     )
     hashes = copies.row_hashes(parsed.table.take(firsts)) if len(firsts) else firsts
     heads = [head.tobytes().hex() for head in np.split(hashes, np.cumsum(sizes)[:-1])]
-    counts = zip(starts.tolist(), good.tolist(), bad.tolist(), heads, outlines, strict=True)
-    return [Part(start=a, rows=b, bad=c, head=head, **rest) for a, b, c, head, rest in counts]
+    summed = [name for name in parsed.table.column_names if name != "key"][: copies.SUMMED_COLUMNS]
+    totals = map(np.sum, np.split(copies.row_hashes(parsed.table.select(summed)), starts[1:]))
+    counts = zip(starts.tolist(), good.tolist(), bad.tolist(), heads, totals, outlines, strict=True)
+    return [
+        Part(start=start, rows=count, bad=lost, head=head, total=int(total), **rest)
+        for start, count, lost, head, total, rest in counts
+    ]
 
 
 class Account:
@@ -91,8 +97,12 @@ class Account:
 
     def check(self, decimal: str | None) -> None:
         """Refuses what no single task can see. `decimal` is the sign that tasks fell back on."""
-        heads = {name: own[0][1].head for name, own in self._tables.items() if own[0][1].head}
-        copies.refuse(heads, self._hashes)
+        clues = {
+            name: copies.Clues(own[0][1].head, sum(part.total for _, part in own) % 2**64)
+            for name, own in self._tables.items()
+            if any(part.rows for _, part in own)
+        }
+        copies.refuse(clues, self._hashes)
         if not decimal and any(part.decimal == "," for part in self._parts):
             for part in self._parts:
                 if part.doubtful:

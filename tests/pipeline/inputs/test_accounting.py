@@ -16,7 +16,7 @@ from pipeline.prepare import prepare
 from pipeline.read.blocks import Reader
 from schemas.errors import UserError
 from schemas.files import storage
-from tests.logs import parquet, save, tar
+from tests.logs import parquet, save, tar, zipped
 
 SCHEMA = "label: click\nfeatures: [categorical: [user, item], numeric: price]"
 
@@ -66,7 +66,7 @@ UNREADABLE_DAYS = {
 }
 
 
-@pytest.mark.parametrize("name", ["day3.csv", "march/wednesday.csv"])
+@pytest.mark.parametrize("name", ["day3.csv", "march/latest.csv"])
 @pytest.mark.parametrize("kind", UNREADABLE_DAYS)
 def test_a_day_that_cannot_be_read_stops_the_job(logs, run, tmp_path, kind, name):
     content, cause = UNREADABLE_DAYS[kind]
@@ -141,6 +141,7 @@ COPIES = {
     "day2.parquet": day(2).sample(frac=1, random_state=0).to_parquet(index=False),
     "day2 (1).csv": text(day(2).assign(price=[0, *day(2)["price"][1:]])),
     "tuesday.parquet": parquet(day(2).astype({"price": float})),
+    "sorted.csv": text(day(2).sort_values("user")),
     "export.tsv": text(day(2)[:25], sep="\t"),
     "all.csv": text(pd.concat([day(2), day(3)])),
     "all.tar.gz": tar({"copy.csv": text(day(2))}),
@@ -213,3 +214,9 @@ def test_a_json_day_may_lack_a_key_but_not_rename_it(logs, run):
     save(logs, lines(day(3).rename(columns={"price": "cost"})), "day3.jsonl")
     with pytest.raises(UserError, match=r"day3\.jsonl has no column 'price'"):
         run(overwrite=True)
+
+
+def test_archives_whose_members_share_a_name_and_few_values_are_no_copies(run, tmp_path):
+    for number in 1, 2:
+        save(tmp_path, zipped({"data.csv": text(day(number, 300) % 3)}), f"zips/day{number}.zip")
+    assert run(tmp_path / "zips").rows["train"] == 600
