@@ -1,6 +1,8 @@
 """Parses delimited text with Arrow: quickly when it is clean, and line by line when it is not."""
 
 import dataclasses
+import functools
+import re
 from typing import Any
 
 import numpy as np
@@ -13,9 +15,11 @@ from pipeline.columns.arrays import as_mask, distinct
 from pipeline.columns.faults import Faults
 from pipeline.columns.wanted import Wanted
 from pipeline.read.forms import Records
+from pipeline.read.headers import loosely
 from pipeline.read.text import foreign, record_ends
 from pipeline.read.text.dialect import TRIMMED_HINT, Dialect, sample, stand_in
 from pipeline.read.text.record_ends import Text
+from schemas.errors import UserError
 
 NOT_UTF8 = "is not UTF-8 text; name the file's `encoding` in the schema"
 
@@ -63,11 +67,9 @@ class Delimited:
         # Scores without keys are matched to rows by position, so every row must keep its line.
         if not wanted.training and wanted.schema.key not in dialect.positions:
             is_row |= (widths == dialect.width) & (widths > 1)
-        at = -1
-        while dialect.header and (at := text.data.find(dialect.header, at + 1)) >= 0:
-            record = np.searchsorted(ends, at, "right")
-            found = text.data[starts[record] : ends[record]].removeprefix(b"\xef\xbb\xbf")
-            is_row[record] &= found.strip(b"\r\n") != dialect.header
+        for record in np.searchsorted(ends, self._like_headers(text), "right"):
+            place = f"{self.name}, line {line + np.searchsorted(newlines, starts[record])}"
+            is_row[record] &= not self._is_header(text.data[starts[record] : ends[record]], place)
         widths[np.searchsorted(ends, self._other_line_ends(text, quotes), "right")] = 0
 
         dropped, faults = ~is_row | (widths != dialect.width), Faults()
@@ -142,15 +144,37 @@ class Delimited:
     def _ends_in_tab(self, text: Text) -> bool:
         return any(ending in text.data[: 1 << 16] for ending in (b"\t\n", b"\t\r"))
 
+    @functools.cached_property
+    def _titles(self) -> list[str]:
+        dialect = self.dialect
+        lines = sample(dialect.header or b"", dialect.separator, dialect.quoted)
+        return [cell.strip() for line in lines for cell in line.cells]
+
     def _may_repeat_header(self, raw: pa.Table) -> bool:
         """Files joined with `cat` do. Where a column holds floats, the parser has refused."""
-        dialect = self.dialect
-        if not dialect.header or not all(pa.types.is_string(kind) for kind in raw.schema.types):
+        if not self._titles or not all(pa.types.is_string(kind) for kind in raw.schema.types):
             return False
-        name = max(raw.column_names, key=dialect.positions.__getitem__)
-        (header,) = sample(dialect.header, dialect.separator, dialect.quoted)
-        title = header.cells[dialect.positions[name]].strip()
-        return bool(pc.any(pc.equal(pc.ascii_trim_whitespace(raw[name]), title)).as_py())
+        values, _ = distinct(raw.column(0))
+        titles = pa.array([title.lower() for title in self._titles])
+        return bool(pc.is_in(pc.utf8_lower(pc.utf8_trim(values, ' "\ufeff')), titles).true_count)
+
+    def _like_headers(self, text: Text) -> list[int]:
+        """Where the lines start whose first cells are titles, in any order or letter case."""
+        if not self._titles:
+            return []
+        titles = b"|".join(re.escape(title.encode()) for title in self._titles)
+        cell, joint = rb'[" ]*(?:%s)[" ]*' % titles, re.escape(self.dialect.delimiter.encode())
+        cells = joint.join([cell] * min(2, self.width))
+        pattern = rb"(?i)%s(?:\xef\xbb\xbf)?%s" % (self.dialect.newline, cells)
+        return [found.start() for found in re.finditer(pattern, self.dialect.newline + text.data)]
+
+    def _is_header(self, record: bytearray, place: str) -> bool:
+        lines = sample(bytes(record), self.dialect.separator, self.dialect.quoted)
+        found = [loosely(cell.strip('\ufeff"')) for line in lines for cell in line.cells]
+        titles = list(map(loosely, self._titles))
+        if found != titles and sorted(found) == sorted(titles):
+            raise UserError(f"{place} repeats the header in another order; split the file there")
+        return found == titles
 
 
 def _has_blank_row(raw: pa.Table) -> bool:

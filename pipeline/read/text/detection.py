@@ -43,7 +43,7 @@ def detect(head: bytes, name: str, wanted: Wanted) -> tuple[Dialect, int]:
         elif not schema.header and (order := _find_order(lines, schema)):
             positions = {column: at for at, column in enumerate(order) if column in wanted.names}
             header, width = None, len(order)
-            rows = itertools.dropwhile(lambda line: is_title(line.cells, len(order)), lines)
+            rows = itertools.dropwhile(lambda line: _is_no_row(line.cells, order, schema), lines)
             skip = next(rows, lines[0]).before
         else:
             continue
@@ -114,6 +114,16 @@ def _find_order(lines: list[Line], schema: Schema) -> list[str]:
             orders.insert(0, [*orders[1], ""])
     width = usual_width(line for line in lines if not is_title(line.cells, len(columns)))
     return next((order for order in orders if columns and len(order) == width), [])
+
+
+def _is_no_row(cells: list[str], order: list[str], schema: Schema) -> bool:
+    """Whether a first line is a title. One of the full width is, only if its label is none."""
+    label = schema.label
+    if len(cells) == len(order) and (
+        label.column not in order or label.resembles(cells[order.index(label.column)].strip())
+    ):
+        return False
+    return is_title(cells, len(order))
 
 
 def is_title(cells: list[str], width: int) -> bool:

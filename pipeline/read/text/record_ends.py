@@ -142,7 +142,7 @@ def _swallows_rows(
 ) -> NDArray[np.bool_]:
     """Whether each record that spans lines is really several rows, behind a stray quote.
 
-    It is if it is no well-formed record, or if the lines inside its quotes look like rows.
+    It is if it is no well-formed record, or if most lines inside its quotes look like rows.
     """
     separators, firsts = find(text, ord(dialect.delimiter)), np.searchsorted(newlines, bounds)
     widths = np.diff(np.searchsorted(quotes.outside(separators), bounds)) + 1
@@ -157,9 +157,11 @@ def _swallows_rows(
         all_full = (line_counts > 1) & (full_counts == line_counts) & (dialect.width > 2)
         return np.asarray(swallows | all_full | (full_counts >= np.maximum(3, 0.6 * line_counts)))
     is_full[firsts[:-1]] = False
-    for line in np.flatnonzero(is_full[: firsts[-1]]):
-        if _looks_like_a_row(text[newlines[line - 1] + 1 : newlines[line]], dialect):
-            swallows[np.searchsorted(firsts, line, "right") - 1] = True
+    mostly_full = 2 * np.diff(np.append(0, np.cumsum(is_full))[firsts]) > line_counts - 1
+    for record in np.flatnonzero(mostly_full & (line_counts > 1)):
+        inner = (line for line in range(firsts[record], firsts[record + 1]) if is_full[line])
+        texts = (text[newlines[line - 1] + 1 : newlines[line]] for line in inner)
+        swallows[record] |= any(_looks_like_a_row(one, dialect) for one in texts)
     return np.asarray(swallows)
 
 

@@ -93,7 +93,13 @@ def test_a_line_torn_inside_quotes_swallows_no_rows(tmp_path, later, chunk_bytes
 
 
 @pytest.mark.parametrize(
-    "text", ["12 Main St\nSpringfield, IL", "a, b\nc, d\ne", "Total\n3, or so"]
+    "text",
+    [
+        "12 Main St\nSpringfield, IL",
+        "a, b\nc, d\ne",
+        "Total\n3, or so",
+        "Main St\n5, Elm Road, 1\nUK\nEarth",
+    ],
 )
 def test_prose_over_several_lines_is_one_cell(tmp_path, text):
     schema = schema_of("label: y\nfeatures: [categorical: [user, note]]")
@@ -202,3 +208,20 @@ def test_every_record_of_a_damaged_file_is_written_or_rejected(
         return
     assert len(columns["label"]) + len(bad) == count
     assert set(range(count)) - set(damage) <= set(columns["number/n"])
+
+
+def test_sparse_first_rows_are_no_titles(tmp_path):
+    schema = schema_of("columns: [y, a, b, c]\nlabel: y\nfeatures: [categorical: [a, b, c]]")
+    assert read(save(tmp_path, "true,,,\nfalse,p,q,r\n"), schema)[0]["label"] == [1, 0]
+    assert read(save(tmp_path, "Report,,,\nfalse,p,q,r\n"), schema)[0]["label"] == [0]
+    scored, _ = read(save(tmp_path, "shoes,,\nboots,,\nhat,p,q\n"), schema, training=False)
+    assert scored["token/a"] == ["shoes", "boots", "hat"]
+
+
+def test_a_repeated_header_is_no_row_however_it_is_spelled(tmp_path):
+    schema = schema_of("label: {column: y, positive: click}\nfeatures: [categorical: [a, b]]")
+    assert read(save(tmp_path, 'y,a,b\nclick,x,p\n"Y","A","B"\nview,z,q\n'), schema)[0][
+        "label"
+    ] == [1, 0]
+    with pytest.raises(UserError, match="line 3 repeats the header in another order"):
+        read(save(tmp_path, "y,a,b\nclick,x,p\ny,b,a\nview,q,z\n"), schema)
