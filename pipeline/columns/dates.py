@@ -24,13 +24,14 @@ _NAMES = "january february march april may june july august september october no
 _MONTHS = {name[:size]: at for at, name in enumerate(_NAMES.split(), 1) for size in (3, 4, 9)}
 _FILLERS = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\b(at|of)\b")
 _BARE_CLOCKS = [  # ISO 8601 allows 13, 1305 and 130500.
-    (r"^(\d{4}-?\d\d-?\d\d)[ t](\d\d)(z|[+-].*)?$", r"\1 \2:00\3"),
+    (r"^(\d{4}[-/]?\d\d[-/]?\d\d)[ t_-](\d\d)(z|[+-]\d\d:?\d\d)?$", r"\1 \2:00\3"),
+    (r"^(\d{4}-\d\d-\d\d)[ t_-](\d\d)-(\d\d)-(\d\d)$", r"\1 \2:\3:\4"),
     (r"^(\d{4}-?\d\d-?\d\d)[ t_](\d\d)(\d\d)(z|[+-].*)?$", r"\1 \2:\3\4"),
     (r"^(\d{4}-?\d\d-?\d\d)[ t_](\d\d)(\d\d)(\d\d)", r"\1 \2:\3:\4"),
 ]
 _CLOCK = (
-    r"^(?P<date>.*?)[ t:,_]+(?P<hour>\d\d?):(?P<minute>\d\d)"
-    r"(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?[ \x{202f}]*(?:(?P<half>[ap])\.?m\.?)?"
+    r"^(?P<date>.*?)[ t:,_]+(?P<hour>\d\d?):(?P<minute>\d\d?)"
+    r"(?::(?P<second>\d\d?)(?:[.,](?P<fraction>\d+))?)?[ \x{202f}]*(?:(?P<half>[ap])\.?m\.?)?"
     r" ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?"
     r"(?: utc)?(?P<year> \d{4})?$"
 )

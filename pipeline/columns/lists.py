@@ -1,5 +1,6 @@
 """Turns a column of lists into the fixed slots of a record: tokens with weights, or a vector."""
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from schemas.columns import Column
 Lengths = NDArray[np.int64]
 
 
-def split(cells: Any, separator: str, splits_items: bool = False) -> tuple[pa.Array, Lengths]:
+def split(
+    cells: Any, separator: str, splits_items: bool = False, markers: Container[str] = ()
+) -> tuple[pa.Array, Lengths]:
     """The items of a column of lists, joined or in brackets, and how many each row has."""
     lists = whole(cells)
     if not pa.types.is_nested(lists.type):
@@ -24,7 +27,10 @@ def split(cells: Any, separator: str, splits_items: bool = False) -> tuple[pa.Ar
         lists = pc.split_pattern(pc.if_else(pc.equal(text, EMPTY), blank, text), separator)
         if pc.starts_with(text, "[").true_count:
             written, indices = distinct(text)
-            bracketed = pa.array(map(literals.items, written.to_pylist()), lists.type)
+            parsed = (
+                None if one in markers else literals.items(one) for one in written.to_pylist()
+            )
+            bracketed = pa.array(parsed, lists.type)
             lists = pc.coalesce(bracketed.take(indices), lists)
     items = pc.list_flatten(lists)
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
@@ -58,7 +64,7 @@ def token_list(
     cells: Any, weight_cells: Any, column: Column, decimal: str | None, faults: Faults
 ) -> dict[str, pa.Array]:
     """The typed columns of a list: its tokens and, if it has any, their weights."""
-    items, lengths = split(cells, column.separator, column.splits_items)
+    items, lengths = split(cells, column.separator, column.splits_items, column.missing)
     weights = np.full(len(items), np.nan, np.float32)
     if column.weight_separator:
         items, weights = without_weights(items, column)

@@ -66,7 +66,11 @@ def numbers(cells: Any, column: Column, decimal: str | None) -> NDArray[np.float
         values = whole(cells).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     else:
         found, indices = distinct(cells)
-        values = from_text(tokens.from_text(tokens.as_text(found), column), decimal)[indices]
+        text = tokens.from_text(tokens.as_text(found), column)
+        for sign, marker in (r"\+?", np.inf), ("-", -np.inf):
+            if marker in column.missing_numbers:
+                text = pc.replace_substring_regex(text, rf"(?i)^{sign}inf(inity)?$", "")
+        values = from_text(text, decimal)[indices]
     with np.errstate(over="ignore"):
         floats: NDArray[np.float32] = values.astype(np.float32, copy=False)
         for marker in column.missing_numbers:

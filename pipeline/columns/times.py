@@ -93,7 +93,8 @@ def _detect_numbers(numbers: Seconds, rows: Any, clock: bool) -> str | None:
         return best[0] if len(best) == 1 or best[0] in PLAINLY_PACKED else None
     if not rows.any():
         return None if clock else "seconds"
-    if rows[numbers >= SMALLEST_EPOCH].sum() >= 0.99 * rows.sum():
+    in_smaller_units = 2 * rows[numbers >= 1000 * SMALLEST_EPOCH].sum() > rows.sum()
+    if in_smaller_units or rows[numbers >= SMALLEST_EPOCH].sum() >= 0.99 * rows.sum():
         return "epoch"
     first, last = SPREADSHEET_DAYS
     days = 2 * rows[(numbers >= first) & (numbers < last)].sum() > rows.sum()

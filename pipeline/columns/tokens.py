@@ -18,7 +18,7 @@ from schemas.format import tidying
 
 EMPTY = pa.scalar("")
 SPELLED_BOOLEANS = pa.array(list(tidying.BOOLEANS))
-ROUNDED = r"^-?(\d(\.\d+)?[eE]\+\d+|(9\d{15}|\d{17,})\.0)$"
+ROUNDED = r"^-?(\d(\.\d+)?[eE]\+\d+|\d\.\d+E\d+|(9\d{15}|\d{17,})\.0)$"
 ROUNDED_ID = "is an id that has been through a float, and may have lost digits; keep ids as text"
 CONTROL = r"[\x00-\x08\x0e-\x1f]"
 
@@ -43,7 +43,8 @@ def rounded(text: pa.Array) -> NDArray[np.bool_] | None:
     data = all_bytes(text)
     if b"+" not in data and b"." not in data:
         return None
-    found = matches(text, ROUNDED)
+    if (found := matches(text, ROUNDED)).any():
+        found = found & ~matches(text, tidying.EXACT_SCIENTIFIC)
     return found if found.any() else None
 
 
@@ -52,6 +53,8 @@ def tidy(text: pa.Array, column: Column) -> pa.Array:
     data = all_bytes(text)
     if (b"." in data or b":" in data) and pc.ends_with(text, "0").true_count:
         text = pc.replace_substring_regex(text, *tidying.ADDED_ZEROS[column.tidying])
+    if column.tidying > 1 and (b"e+" in data or (b"E" in data and b"." in data)):
+        text = _written_out(text)
     if column.lowercase:
         for letter, lower in tidying.SPECIAL_CASES.items():
             text = pc.replace_substring(text, letter, lower)
@@ -59,6 +62,13 @@ def tidy(text: pa.Array, column: Column) -> pa.Array:
     if (b"T" in data or b"F" in data) and (found := pc.is_in(text, SPELLED_BOOLEANS)).true_count:
         text = pc.if_else(found, pc.ascii_lower(text), text)
     return text
+
+
+def _written_out(text: pa.Array) -> pa.Array:
+    if not (scientific := matches(text, tidying.EXACT_SCIENTIFIC)).any():
+        return text
+    numbers = np.asarray(pc.if_else(scientific, text, "0.5").cast(pa.float64()))
+    return pc.if_else(numbers % 1 == 0, pa.array(numbers.astype(np.int64)).cast(pa.string()), text)
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -108,8 +118,8 @@ def _floats_as_text(values: pa.Array) -> pa.Array:
     integers = pa.array(np.where(exact, numbers, 0).astype(np.int64)).cast(pa.string())
     text = pc.if_else(exact, integers, values.cast(pa.string()))
     if (large := is_whole & ~exact).any():
-        written = pa.array(list(map(np.format_float_scientific, numbers[large])), pa.string())
-        text = pc.replace_with_mask(text, large, pc.replace_substring(written, ".e", "e"))
+        written = pa.array([f"{number:.16e}" for number in numbers[large]], pa.string())
+        text = pc.replace_with_mask(text, large, written)
     return pc.if_else(np.isnan(numbers), EMPTY, text)
 
 

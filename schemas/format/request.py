@@ -145,6 +145,11 @@ def _tokens(cells: tf.Tensor, column: Column) -> tf.Tensor:
 
 def _tidy(text: tf.Tensor, column: Column) -> tf.Tensor:
     text = tf.strings.regex_replace(_trim(text), *tidying.ADDED_ZEROS[column.tidying])
+    if column.tidying > 1:
+        scientific = tf.strings.regex_full_match(text, tidying.EXACT_SCIENTIFIC)
+        numbers = tf.strings.to_number(tf.where(scientific, text, "0.5"), tf.float64)
+        written_out = tf.strings.as_string(tf.cast(numbers, tf.int64))
+        text = tf.where(tf.equal(numbers, tf.floor(numbers)), written_out, text)
     if column.lowercase:
         for letter, lower in tidying.SPECIAL_CASES.items():
             text = tf.strings.regex_replace(text, letter, lower)

@@ -20,6 +20,9 @@ ADDED_ZEROS = {
         r"\1\2\3",
     ),
 }
+# Whole numbers as Spark writes a double, and as R writes a round one. No digit of these is lost,
+# and from version 2 on they are written out.
+EXACT_SCIENTIFIC = r"^-?(?:\d\.\d+E(?:\d|1[0-4])|\d(?:\.\d{1,3})?e\+(?:0\d|1[0-4]))$"
 # Arrow and TensorFlow put these letters in lower case differently, so they are replaced first.
 SPECIAL_CASES = {"\u0130": "i", "\u03a3": "\u03c3", "\u03c2": "\u03c3"}
 

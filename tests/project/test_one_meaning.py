@@ -41,7 +41,21 @@ def same(*texts):
 # Each cell as a file has it, and as the export takes it.
 CELLS = {
     "item": same(
-        "7", "7.0", " 7.00", "8", "True", "true", "False", "false", "-1", "-1.0", "", "new"
+        "7",
+        "7.0",
+        " 7.00",
+        "7e+00",
+        "8.0E0",
+        "7.5E0",
+        "8",
+        "True",
+        "true",
+        "False",
+        "false",
+        "-1",
+        "-1.0",
+        "",
+        "new",
     ),
     "ctx.city": same(
         "Paris", "PARIS", "İzmir", "izmir", "ΟΔΟΣ", "οδος", "None", "STRAẞE", "straße", ""

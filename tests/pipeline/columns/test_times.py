@@ -92,12 +92,20 @@ def seconds(*dates):
             ["20130606000500250", "20130607235959000"],
             ["2013-06-06 00:05:00.25", "2013-06-07 23:59:59"],
         ),
+        (
+            ["2024-01-31-13", "2024/01/31 14", "2024-01-31 1:5:3"],
+            ["2024-01-31 13:00", "2024-01-31 14:00", "2024-01-31 01:05:03"],
+        ),
+        (
+            ["1706706300000", "1706745600000", "1"],
+            ["2024-01-31 13:05", "2024-02-01", "1970-01-01 00:00:01"],
+        ),
         (["24-01-31", "24-02-01"], ["2024-01-31", "2024-02-01"]),
         (["31012024", "1022024"], ["2024-01-31", "2024-02-01"]),
     ],
     ids=str,
 )
-def test_dates_packed_into_digits_are_not_epoch_numbers(tmp_path, cells, dates):
+def test_the_format_that_most_cells_have_is_chosen(tmp_path, cells, dates):
     path = save(tmp_path, "y,t\n" + "".join(f"1,{cell}\n" for cell in cells))
     assert read(path, TIMED)[0]["seconds/t"] == pytest.approx(seconds(*dates), abs=0.003, rel=0)
 

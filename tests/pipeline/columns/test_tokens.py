@@ -53,6 +53,7 @@ ID = uuid.UUID("c8c8c8c8-0000-4000-8000-00000000ffff")
             ["7", "0", str(10**20)],
         ),
         (pa.array(["7.0000000000", "7.50", "v1.0"]), ["7", "7.50", "v1.0"]),
+        (pa.array(["1e+05", "1.2345678E7", "1.25E1"]), ["100000", "12345678", "1.25E1"]),
         (pa.array([ID.bytes, None], pa.binary(16)), [str(ID), ""]),
         (pa.array([ID.bytes, None], pa.uuid()), [str(ID), ""]),
         (pa.array([b"text", b"\xff\x01", ID.bytes]), ["text", "ff01", str(ID)]),
@@ -76,8 +77,9 @@ def test_a_stored_id_is_the_token_that_text_would_give(tmp_path, cells, expected
         parquet({"y": [1, 1], "a": pa.array([5, 2**24], pa.float32())}),
         pd.DataFrame({"y": [1, 1], "a": [5.0, 2.0**60]}).to_csv(index=False),
         "y,a\n1,5\n1,1.23457E+11\n",
+        "y,a\n1,5\n1,1.23456789012345677E18\n",
     ],
-    ids=["float64", "float32", "pandas", "spreadsheet"],
+    ids=["float64", "float32", "pandas", "spreadsheet", "spark"],
 )
 def test_an_id_that_a_float_has_rounded_is_a_bad_row(tmp_path, content):
     columns, (bad,) = read(save(tmp_path, content), ONE)
