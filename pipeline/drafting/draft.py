@@ -15,6 +15,7 @@ from pipeline.columns.typed import typed_columns
 from pipeline.columns.wanted import Wanted
 from pipeline.drafting import label as label_guess
 from pipeline.drafting.guessing import guess
+from pipeline.drafting.list_guess import joins_ids
 from pipeline.drafting.preview import Preview
 from pipeline.drafting.sampled import Guess, Sampled
 from pipeline.drafting.writing import Draft
@@ -106,7 +107,7 @@ def _guess(preview: Preview, sample: pa.Table, positive: Sequence[Any], keep_lea
 def _decimal(values: dict[str, pa.Array]) -> str | None:
     """The decimal sign of the log's numbers, if any of them needs it to be stated."""
     signs, doubtful = set(), list[str]()
-    for text in values.values():
+    for text in (text for name, text in values.items() if not joins_ids(name, text)):
         marked = text.filter(matches(text, "[.,]"))[:2000]
         if len(marked) and np.isfinite(numerals.from_text(marked, ".")).mean() > 0.9:
             shown, example = numerals.decimal_signs(marked.to_pylist())

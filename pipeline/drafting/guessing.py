@@ -1,6 +1,8 @@
 """Guesses what kind of feature a column is, with the parsers that will read it."""
 
 import dataclasses
+import functools
+import time
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ Floats = NDArray[np.float64]
 
 ONE_PER_ROW, MOSTLY = 0.95, 0.9
 MOST_MARKERS = 20
+YEAR = 365 * dates.DAY
 EPOCHS = (6e8, 2.1e9)  # From 1989 to 2036.
 
 
@@ -30,8 +33,13 @@ def guess(column: Sampled, kind: pa.DataType, decimal: str | None, keep_leaks: b
     numbers = numerals.from_text(column.text, decimal)
     if not keep_leaks and (reason := leaks.reason(column, numbers)):
         return Guess(None, f"Left out: {reason}.")
-    if pa.types.is_nested(kind) and (listed := list_guess.guess(column, stored_as_lists=True)):
+    stored = pa.types.is_nested(kind)
+    if (stored or list_guess.joins_ids(column.name, column.text)) and (
+        listed := list_guess.guess(column, stored)
+    ):
         return listed
+    if names.is_version(column.name):
+        return _token(column, "")
     return (
         _time(column, numbers)
         or _number(column, numbers)
@@ -57,6 +65,8 @@ def _time(column: Sampled, numbers: Floats) -> Guess | None:
     numeric = column.share(read) > 0.5
     if not numeric and column.share(matches(column.text, r"\d[-/., ]|\dT\d")) < 0.5:
         return None
+    if not named and column.share(matches(column.text, r"^(\d\.\d+|\d+\.\d)\.\d\d$")) > 0.2:
+        return None  # Versions, like 8.13.20.
     cells, plain = column.text.take(column.indices), Column(name, "seconds")
     spelling = times.detect(cells, plain, clock=False)
     if spelling is None:
@@ -84,9 +94,13 @@ def _time(column: Sampled, numbers: Floats) -> Guess | None:
     if (markers := _markers(column, seconds)) is None:
         return None
     options = ({} if spelling == times.ISO else {"format": spelling}) | markers
-    if len(seconds) > 2 and not (seconds[np.isfinite(seconds)] % dates.DAY).any():
-        return Guess("timestamp", "Gives the weekday.", options | {"parts": ["weekday"]}, "time")
-    return Guess("timestamp", "Gives the hour and the weekday.", options, "time")
+    known = seconds[np.isfinite(seconds)]
+    found = functools.partial(
+        Guess, "timestamp", role="time", times=(float(np.ptp(known)), len(known))
+    )
+    if len(seconds) > 2 and not (known % dates.DAY).any():
+        return found("Gives the weekday.", options | {"parts": ["weekday"]})
+    return found("Gives the hour and the weekday.", options)
 
 
 def _are_times(
@@ -100,6 +114,10 @@ def _are_times(
         return plausible > 0.5
     if spelling == "epoch":  # Ids of 16 or 19 digits are far commoner than such times.
         distinctive = numbers[np.isfinite(numbers)].max() < 1e3 * EPOCHS[1]
+        known = seconds[np.isfinite(seconds)]
+        scattered = len(known) and np.ptp(known) > 5 * YEAR and (known % 3600).any()
+        recur = 10 * len(known) < column.rows.sum()
+        distinctive &= not (scattered and (recur or known.max() > time.time() + YEAR))
     else:
         distinctive = spelling.startswith("%Y%m%d") or (
             spelling == "%y%m%d%H" and len(numbers) > 20
@@ -135,7 +153,7 @@ def _token(column: Sampled, why: str) -> Guess:
     if rows >= 20 and len(column.text) >= ONE_PER_ROW * rows and not names.is_entity(column.name):
         role = "key" if names.is_event(column.name) and column.present.all() else None
         return Guess(None, "Left out: id-like, with a new value in nearly every row.", role=role)
-    if tokens.rounded(column.text) is not None:
+    if (lost := tokens.rounded(column.text)) is not None and column.share(lost) > 0.01:
         return Guess(
             None, "Left out: these ids have been through a float, and may have lost digits."
         )

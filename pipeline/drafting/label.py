@@ -64,11 +64,14 @@ def guess(
     weights = np.array(list(counts.values()))
     plain = np.isin(numbers, [0, 1]) | [value.lower() in YES + NO for value in values]
     read = np.isfinite(numbers)
-    if weights[~plain].sum() <= STRAY * rows and plain.sum() > 1 and not (read & ~plain).any():
+    larger = read & ~plain & (numbers > 0)  # A stray -1 is no label, but a 2 is two clicks.
+    if weights[~plain].sum() <= STRAY * rows and plain.sum() > 1 and not larger.any():
         return {}, ""
     if weights[~read].sum() <= STRAY * rows and read.sum() > 1:
         ordered = np.sort(np.repeat(numbers[read], weights[read]))
         threshold = max(ordered[len(ordered) // 2], ordered[ordered > ordered[0]][0])
+        if threshold <= 0 < ordered[-1]:
+            threshold = ordered[ordered > 0][0]
         return {"at_least": float(threshold)}, "A guess: the larger values are clicks."
     if len(values) > MOST_VALUES:
         raise UserError(f"the label {name!r} has {len(values):,} values; is it the right column?")
@@ -90,8 +93,9 @@ def _by_words(name: str, counts: Counter[str]) -> tuple[dict[str, Any], str]:
     shared = set.intersection(*(set(_words(value)) for value in counts))
     signs = {value: _polarity(value, shared) for value in counts}
     positive, why = [value for value in counts if signs[value] > 0], "by the words"
-    if not positive and min(signs.values()) < 0:
-        positive = [value for value in counts if not signs[value]]
+    neutral = [value for value in counts if not signs[value]]
+    if not positive and min(signs.values()) < 0 and len({one.lower() for one in neutral}) == 1:
+        positive = neutral
     by_case = Counter[str]()
     for value, count in counts.items():
         by_case[value.lower()] += count

@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.drafting import names
 from pipeline.drafting.sampled import Sampled
 
-GIVEN_AWAY = 0.97
+GIVEN_AWAY, SUSPECT = 0.97, 0.6
 FEWEST_ROWS = 5  # Of each class, for an AUC that means anything.
 BY_CHANCE = 1e-4
 
@@ -24,6 +25,8 @@ def reason(column: Sampled, numbers: NDArray[np.float64]) -> str | None:
             scores += [sizes, -sizes]
         if (best := max(auc(one, clicked) for one in scores)) >= GIVEN_AWAY:
             return f"it gives the label away, with an AUC of {best:.2f}"
+        if names.is_outcome(column.name) and best > SUSPECT:
+            return f"it seems to be measured after the click, and has an AUC of {best:.2f}"
     if _marks(values != (rows - clicks).argmax(), clicked):
         return "it gives the label away, being set only on clicked rows"
     if _marks(column.present, ~clicked) and column.present[~clicked].mean() > 0.2:

@@ -26,6 +26,8 @@ def guess(column: Sampled, stored_as_lists: bool) -> Guess | None:
     )
     if stored_as_lists or bracketed:
         return _describe(column, JOINT, certain=True)
+    if joins_ids(column.name, column.text):
+        return _describe(column, "," if matches(column.text, ",").any() else " ", certain=True)
     for separator in SEPARATORS:
         joined = column.share(as_mask(pc.match_substring(column.text, separator)))
         certain = separator in "|\x02" or (separator in ";, ^" and names.is_list(column.name))
@@ -34,6 +36,16 @@ def guess(column: Sampled, stored_as_lists: bool) -> Guess | None:
         ):
             return found
     return None
+
+
+def joins_ids(name: str, text: pa.Array) -> bool:
+    """Whether cells like `39,68` and `101 205` are lists, where they could pass for numbers."""
+    joined = text.filter(matches(text, r"^\d+([, ] ?\d+)+$"))
+    if not len(joined) or matches(text, r"^(\d+([, ] ?\d+)*)?$").mean() < 0.9:
+        return False
+    named = names.whole_numbers(name)
+    no_numbers = np.isinf(numerals.from_text(joined, ".")).sum()
+    return names.is_list(name) or named == "categorical" or (not named and no_numbers > 1)
 
 
 def _describe(column: Sampled, separator: str, certain: bool) -> Guess | None:
@@ -56,8 +68,9 @@ def _describe(column: Sampled, separator: str, certain: bool) -> Guess | None:
             break
     # Names and prose hold these signs too, but their pieces do not recur.
     recur = 2 * len(distinct(items)[0]) <= len(column.text)
+    all_ids = all_numbers or matches(items, r"^[A-Za-z_]{0,4}\d+(-\d)?$").all()
     varied = len(sizes) > 1 or max(sizes, default=0) > 3 or "weight_separator" in options
-    if not (certain or (varied and (recur or (all_numbers and separator in "; ^")))):
+    if not (certain or (varied and (recur or (all_ids and separator in "; ^")))):
         return None
     comment, longest = column.facts + ".", int(lengths.max())
     if len(sizes) == 1 and longest > 2 and (padding := _padding(items, longest)):

@@ -34,7 +34,8 @@ _EVENTS = _set("""
 """)
 _TIMES = {"at", "date", "datetime", "day", "dt", "epoch", "hour", "time", "timestamp", "ts", "when"}
 _NOT_THE_EVENT = re.compile(
-    r"birth|dob|regist|sign.?up|join|releas|expir|publish|launch|first|last|prev|start|end\b", re.I
+    r"birth|dob|regist|sign.?up|join|releas|expir|publish|launch|first|last|prev|(start|end).?da",
+    re.I,
 )
 _HISTORIES = {"hist", "history", "last", "past", "recent", "seq", "sequence"}
 
@@ -81,11 +82,24 @@ def is_event_time(name: str) -> bool:
     return not _NOT_THE_EVENT.search(name)
 
 
+def is_version(name: str) -> bool:
+    return bool({"build", "ver", "version"}.intersection(words(name)))
+
+
+def is_outcome(name: str) -> bool:
+    """Whether it names how long somebody stayed, and is no summary of earlier rows."""
+    parts = words(name)
+    stays = re.search(r"dwell|(play|watch|stay|read)_?(time|sec|ms|dur|ratio)", "_".join(parts))
+    return bool(stays) and not (_AGGREGATES | _HISTORIES).intersection(parts)
+
+
 def is_history(name: str) -> bool:
     return bool(_HISTORIES.intersection(words(name)))
 
 
 def is_list(name: str) -> bool:
     return bool(
-        {"list", "seq", "tags", "hist", "history", "ids", "keywords"}.intersection(words(name))
+        {"list", "seq", "tag", "tags", "hist", "history", "ids", "keywords"}.intersection(
+            words(name)
+        )
     )

@@ -146,7 +146,9 @@ def _names(line: Line, label: str) -> bool:
 
 
 def _is_header(lines: list[Line]) -> bool:
-    """Whether the first line has words above all the columns of numbers."""
+    """Whether the first line has words above all columns of numbers, or is pandas' 0, 1, 2."""
+    if len(lines[0].cells) > 2 and lines[0].cells == list(map(str, range(len(lines[0].cells)))):
+        return True
     columns = zip(*(line.cells for line in lines), strict=True)
     tops = [top for top, *cells in columns if cells and all(map(NUMBER.fullmatch, cells))]
     return bool(tops) and all(re.search(r"[^\W\d]", top) for top in tops if top) and any(tops)

@@ -19,6 +19,7 @@ class Guess:
     comment: str
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
     role: str | None = None  # "key" or "time", if it could serve as that.
+    times: tuple[float, int] = (0, 0)  # The seconds that its times span, and how many differ.
 
 
 class Sampled:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from pipeline.columns.dates import DAY
 from pipeline.drafting import names
 from pipeline.drafting.outline import Outline
 from pipeline.drafting.sampled import Guess
@@ -76,13 +77,7 @@ class Draft:
         for group in groups[:1]:
             yield _line("group", group, "For the per-group AUC.")
         stamps = [name for name, guess in self.guesses.items() if guess.role == "time"]
-        stamps.sort(
-            key=lambda name: (
-                not names.is_event_time(name),
-                self.blanks[name] > MOST_UNTIMED,
-                not names.is_time(name),
-            )
-        )
+        stamps = self._likeliest_times(stamps)
         for name in stamps[:1]:
             guess, blank = self.guesses[name], self.blanks[name]
             if blank > MOST_UNTIMED or not names.is_event_time(name):
@@ -97,6 +92,18 @@ class Draft:
                 yield _line(
                     "time", name if guess.kind else {"column": name} | guess.options, comment
                 )
+
+    def _likeliest_times(self, stamps: list[str]) -> list[str]:
+        """An event's time spans less than a user's or an item's dates do, in finer steps."""
+
+        def flaws(name: str) -> tuple[bool, bool, bool]:
+            constant = self.guesses[name].times[1] < 2
+            return not names.is_event_time(name), self.blanks[name] > MOST_UNTIMED, constant
+
+        best = [name for name in stamps if flaws(name) == min(map(flaws, stamps))]
+        shortest = min((self.guesses[name].times[0] for name in best), default=0)
+        brief = [name for name in best if self.guesses[name].times[0] <= 2 * (shortest + DAY)]
+        return sorted(brief, key=lambda name: -self.guesses[name].times[1])
 
 
 def _line(key: str, value: Any, comment: str = "") -> str:

@@ -270,3 +270,46 @@ def test_every_draft_reads_its_own_log(tmp_path_factory, choices, separator):
     found, bad = logs.read(path, schema, max_bad_rows=schema.max_bad_rows)
     assert len(bad) <= schema.max_bad_rows
     assert len(found["label"]) + len(bad) == 30
+
+
+def test_stray_and_unclear_labels_do_not_turn_most_rows_into_clicks(tmp_path):
+    _, schema, (columns, _) = drafted(tmp_path, y=[-1, *[0, 0, 1] * 100], a=["p"] * 301)
+    assert (sum(columns["label"]), schema.max_bad_rows) == (100, 1)
+    with pytest.raises(UserError, match="pass --positive"):
+        drafted(tmp_path, y=["open", "bounced", *["sent"] * 8], a=["p"] * 10)
+
+
+def test_joined_ids_are_lists_and_say_nothing_about_the_decimal_sign(tmp_path):
+    _, _, (columns, _) = drafted(
+        tmp_path,
+        tag=["39,68", "12"] * 20,
+        hist_ids=["101 205", "307"] * 20,
+        price=["5.179", "2.125"] * 20,
+    )
+    assert (columns["token/tag"][0], columns["token/hist_ids"][0]) == (["39", "68"], ["101", "205"])
+    assert columns["number/price"][1] == 2.125
+
+
+def test_the_events_time_is_chosen_over_other_dates_and_over_ids_like_times(tmp_path):
+    random = np.random.default_rng(0)
+    moments = 1_700_000_000 + random.integers(0, 10**6, 3000)
+    _, schema, _ = drafted(
+        tmp_path,
+        x=random.choice(random.integers(10**9, 17 * 10**8, 200), 3000),
+        app_ver=random.choice(["8.13.20", "9.1.22"], 3000),
+        os_version=random.choice(["10.1", "10.10"], 3000),
+        created_at=random.integers(10**9, 17 * 10**8, 3000),
+        date=pd.to_datetime(moments, unit="s").strftime("%Y%m%d"),
+        time_ms=moments * 1000,
+    )
+    assert schema.time.column == "time_ms"
+    assert [name for name, kind in kinds(schema).items() if kind == "Categorical"] == [
+        "x",
+        "app_ver",
+        "os_version",
+    ]
+
+
+def test_a_column_that_no_feature_takes_is_left_out(tmp_path):
+    path = logs.save(tmp_path, logs.parquet({"y": [0, 1], "a": ["p", "q"], "box": [[[1]], [[2]]]}))
+    assert "box  # Left out: no feature takes list<" in draft(path, "y")
