@@ -121,7 +121,7 @@ class Output(WorkFolder):
         try:
             self._ledger()
             lost = resumes and not self._attempt()
-            lost |= not has_ledger and self.finished and b'"format_version"' in storage.read(marker)
+            lost |= not has_ledger and self.finished and _may_be_ours(storage.read(marker))
         except (ValueError, AttributeError):
             lost = True
         if not lost:
@@ -163,3 +163,7 @@ class Output(WorkFolder):
             storage.write(self._ledger_file, json.dumps(ledger, indent=0))
         else:
             storage.remove(self._ledger_file)
+
+
+def _may_be_ours(marker: bytes) -> bool:
+    return b'"format_version"' in marker or not marker.strip(b"\0")

@@ -1,5 +1,6 @@
 """Stored files are synced and verified, and recovery falls back to the last whole state."""
 
+import itertools
 import os
 import shutil
 
@@ -17,6 +18,7 @@ from trainer.evaluation import evaluate
 from trainer.models.fm import FM
 from trainer.models.lr import LR
 from trainer.train import train
+from trainer.training import checkpoints
 from trainer.training.run_folder import RunFolder
 
 QUICK = {"epochs": 1, "batch_size": 100, "checkpoint_rows": 1000}
@@ -132,16 +134,30 @@ def test_an_emptied_chunk_is_read_again(shop, tmp_path, monkeypatch):
     assert prepare_shop(shop, tmp_path).rows["train"] == 3200
 
 
-@pytest.mark.parametrize("damage", ["metrics.json", ".beamctr/files.json", "no ledger"])
-def test_overwriting_works_on_a_damaged_run(shop, tmp_path, damage):
+@pytest.mark.parametrize("emptied", ["metrics.json", ".beamctr/files.json", None])
+@pytest.mark.parametrize("copied_without_ledger", [False, True])
+def test_overwriting_works_on_a_damaged_run_and_spares_the_users_files(
+    shop, tmp_path, emptied, copied_without_ledger
+):
     run = shutil.copytree(shop.run, tmp_path / "run")
+    shutil.copytree(run / "export/1", run / "export/7")
     (run / "checkpoints/notes.txt").write_text("mine")
-    shutil.rmtree(run / ".beamctr") if damage == "no ledger" else (run / damage).write_bytes(b"")
-    assert train(shop.data, run, model="lr", overwrite=True, **QUICK).export == "export/2"
-    assert (
-        [path.name for path in (run / "export").iterdir()],
-        (run / "checkpoints/notes.txt").read_text(),
-    ) == (["2"], "mine")
+    if emptied:
+        (run / emptied).write_bytes(b"")
+    if copied_without_ledger:
+        shutil.rmtree(run / ".beamctr")
+    assert train(shop.data, run, model="lr", overwrite=True, epochs=0).export == "export/8"
+    assert logs.snapshot(run / "export/7") == logs.snapshot(shop.run / "export/1")
+    assert (run / "checkpoints/notes.txt").read_text() == "mine"
+
+
+def test_no_flipped_bit_in_a_checkpoints_index_is_more_than_damage(shop, tmp_path):
+    whole = next(shop.run.glob("checkpoints/*")).read_bytes()
+    expected = checkpoints.whole_state(str(logs.save(tmp_path, whole)))
+    for at, bit in itertools.product(range(1, 100), [1, 128]):
+        content = bytearray(whole)
+        content[-at] ^= bit
+        assert checkpoints.whole_state(str(logs.save(tmp_path, bytes(content)))) in (None, expected)
 
 
 def test_every_file_and_folder_is_synced_before_the_marker_appears(shop, tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ A single file appears whole or not at all on every kind of storage, and carries 
 """
 
 import contextlib
+import errno
 import json
 import re
 import zipfile
@@ -20,7 +21,7 @@ from trainer.training.step import Learner
 
 KEPT = 5
 STATE = "state.json"
-_DAMAGE = EOFError, KeyError, NotImplementedError, ValueError, zipfile.BadZipFile
+_DAMAGE = EOFError, KeyError, RuntimeError, ValueError, zipfile.BadZipFile
 
 
 def name(step: int) -> str:
@@ -55,7 +56,11 @@ def whole_state(path: str) -> dict[str, Any] | None:
     try:
         with storage.reader(path) as file, zipfile.ZipFile(file) as archive:
             return None if archive.testzip() else json.loads(archive.read(STATE))
-    except (FileNotFoundError, *_DAMAGE):
+    except _DAMAGE:
+        return None
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.EINVAL):  # A bad offset gives the second.
+            raise
         return None
 
 

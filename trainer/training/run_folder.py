@@ -16,10 +16,11 @@ from schemas.terminal import progress
 from trainer.training import checkpoints
 
 CONFIG, REPORT = "config.yaml", "report.html"
+# No pattern matches an export's files, so a lost ledger never claims a user's copy of one.
 CONTENTS = (
     "checkpoints/step-*.npz",
     "tensorboard/events.*",
-    "export/[0-9]*/*",
+    "export",
     CONFIG,
     REPORT,
     Run.FILE,
