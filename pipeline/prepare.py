@@ -84,7 +84,7 @@ def prepare(
         return Manifest.load(folder)
     with Output(folder, job, CONTENTS, bool(overwrite)) as out:
         if not out.drafted:
-            scratch = resumed(out)
+            scratch = resumed(out, retries=not engine.local)
             engine.check_sharing(scratch, files[0].file.path)
             preparation = _Preparation(chosen, layout.schema, earlier, engine, scratch, out.draft)
             preparation.run(files, left_out, job, patterns[None]).save(out.draft)

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import json
 import threading
 from collections.abc import Iterator
@@ -78,13 +79,15 @@ class Staging:
         return Staged(chunks, account.tables(), passed_over, account.decimal)
 
     def _divide(self, task: Task) -> list[Task]:
-        tasks = [task]
-        with self.scratch.reporting(_name(task)):
+        def work() -> list[Task]:
+            tasks = [task]
             large = len(task) == 1 and task[0].file.size > self.reader.chunk_bytes
             if large and not self._limit(task):
                 tasks = [(span,) for span in self.reader.spans(task[0])]
-        self.scratch.once(f"{self.stage}-tasks", _name(task), lambda: list(map(_name, tasks)))
-        return tasks
+            self.scratch.once(f"{self.stage}-tasks", _name(task), lambda: list(map(_name, tasks)))
+            return tasks
+
+        return self.scratch.attempt(_name(task), work) or []
 
     def _limit(self, task: Task) -> int | None:
         return self.max_rows if task[0].split is None else None
@@ -92,7 +95,10 @@ class Staging:
     def _read(self, task: Task) -> None:
         _running.add(threading.get_ident())
         try:
-            self.scratch.once(self.stage, _name(task), lambda: self._stage(task))
+            work = functools.partial(self._stage, task)
+            self.scratch.attempt(
+                _name(task), lambda: self.scratch.once(self.stage, _name(task), work)
+            )
         finally:
             _running.discard(threading.get_ident())
 

@@ -5,13 +5,12 @@ retried task, or a command run again after a kill, skips whatever is finished. S
 much data would be slow, so a result holds its files' checksums, and a resumed job checks them.
 """
 
-import contextlib
 import dataclasses
 import json
 import os
 import threading
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -22,12 +21,15 @@ from schemas.files import storage
 from schemas.files.work import WorkFolder
 from schemas.terminal.progress import log
 
+T = TypeVar("T")
+
 _task = threading.local()  # The files that the task on this thread has written.
 
 
 @dataclasses.dataclass(frozen=True)
 class Scratch:
     folder: str
+    retries: bool = False  # Whether the runner would try a failed task again.
 
     def path(self, name: str) -> str:
         return f"{self.folder}/{name}"
@@ -41,14 +43,13 @@ class Scratch:
     def once(
         self, stage: str, task: str, work: Callable[[], Any], consumes: str | None = None
     ) -> None:
-        """Runs a task unless it has finished before, and then removes what it `consumes`."""
+        """Does some work unless it has been done before, and then removes what it `consumes`."""
         if not self.done(stage, task):
-            with self.reporting(task):
-                _task.files = {}
-                record = {"result": work(), "files": _task.files, "consumes": consumes}
-                storage.write(
-                    self.path(f"results/{stage}/{task}.json"), json.dumps(record), durable=False
-                )
+            _task.files = {}
+            record = {"result": work(), "files": _task.files, "consumes": consumes}
+            storage.write(
+                self.path(f"results/{stage}/{task}.json"), json.dumps(record), durable=False
+            )
         if consumes:
             remove = storage.remove_folder if consumes.endswith("/") else storage.remove
             remove(self.path(consumes).rstrip("/"))
@@ -78,19 +79,26 @@ class Scratch:
         except (ValueError, KeyError, TypeError, FileNotFoundError):
             return False
 
-    @contextlib.contextmanager
-    def reporting(self, task: str) -> Iterator[None]:
-        """Leaves a task's error for the launcher. The tasks that follow a user's error stop."""
+    def attempt(self, task: str, work: Callable[[], T]) -> T | None:
+        """Does a task's work, and leaves an error of the user's for the launcher to raise.
+
+        The tasks that follow then do nothing. Beam would print a traceback for each exception, so
+        it gets only those that a retry may get past, and our own faults.
+        """
         if storage.is_file(self.path("errors/stop")):
-            raise UserError("another task has failed")
+            return None
         try:
-            yield
+            return work()
         except Exception as error:
-            if isinstance(error, UserError) or is_environmental(error):
-                storage.write(self.path(f"errors/{task}.txt"), str(error), durable=False)
-            if isinstance(error, UserError) and not isinstance(error, StorageError):
-                storage.write(self.path("errors/stop"), b"", durable=False)
-            raise
+            if not (isinstance(error, UserError) or is_environmental(error)):
+                raise
+            passing = isinstance(error, StorageError | OSError)
+            report = f"errors/{task}.{'storage' if passing else 'user'}"
+            storage.write(self.path(report), str(error).encode(errors="replace"), durable=False)
+            if passing and self.retries:
+                raise
+            storage.write(self.path("errors/stop"), b"", durable=False)
+            return None
 
     def tick(self, stage: str, task: str, rows: int) -> None:
         """Reports progress, by a file's name, which reaches the launcher from any runner."""
@@ -127,11 +135,11 @@ class Scratch:
         self.track(self.path(name))
 
 
-def resumed(work: WorkFolder) -> Scratch:
+def resumed(work: WorkFolder, retries: bool) -> Scratch:
     """A job's scratch folder, with what an earlier attempt finished, unless that is damaged."""
     work.start()
     if not Scratch(work.scratch).is_whole():
         log.info("The interrupted job's work is damaged, so it starts afresh")
         work.clear()
         work.start()
-    return Scratch(work.scratch)
+    return Scratch(work.scratch, retries)

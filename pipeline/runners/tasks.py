@@ -56,11 +56,14 @@ class Tasks:
         return [self.scratch.result(self.stage, piece.name) for piece in pieces]
 
     def _run(self, piece: Piece, _waited_for: int = 0) -> None:
-        self.scratch.once(
-            self.stage, piece.name, lambda: self.work(*piece.arguments), piece.consumes
-        )
-        if piece.rows:
-            self.scratch.tick(self.stage, piece.name, piece.rows)
+        def work() -> None:
+            self.scratch.once(
+                self.stage, piece.name, lambda: self.work(*piece.arguments), piece.consumes
+            )
+            if piece.rows:
+                self.scratch.tick(self.stage, piece.name, piece.rows)
+
+        self.scratch.attempt(piece.name, work)
 
 
 def per_partition(parts: int) -> list[Piece]:

@@ -14,19 +14,25 @@ POLL_SECONDS = 0.5
 
 @contextlib.contextmanager
 def relaying_errors(scratch: Scratch) -> Iterator[None]:
-    """Raises a task's own error, where the runner would give a worker's traceback."""
+    """Raises the error that a task has left, in place of any from the runner."""
     storage.remove_folder(scratch.path("errors"))
     try:
         yield
     except Exception as error:
-        reports = [f for f in storage.walk(scratch.path("errors")) if f.path.endswith(".txt")]
-        if reports:
-            kind = UserError if storage.is_file(scratch.path("errors/stop")) else StorageError
-            raise kind(storage.read(reports[0].path).decode()) from None
+        _raise_reported(scratch)
         for cause in "No space left on device", "File too large", "Disk quota exceeded":
             if cause in str(error):  # The report itself could not be written.
                 raise StorageError(f"cannot write {scratch.folder}: {cause}") from None
         raise
+    if storage.is_file(scratch.path("errors/stop")):
+        _raise_reported(scratch)
+
+
+def _raise_reported(scratch: Scratch) -> None:
+    reports = [file.path for file in storage.walk(scratch.path("errors"))]
+    for suffix, kind in (".user", UserError), (".storage", StorageError):
+        for report in (path for path in reports if path.endswith(suffix)):
+            raise kind(storage.read(report).decode()) from None
 
 
 @contextlib.contextmanager

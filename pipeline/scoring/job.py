@@ -92,7 +92,7 @@ def score(
         FORMAT_VERSION, [source.file for source in files], finished.to_dict(), *choices
     )
     with WorkFolder(home, job, target) as work:
-        scratch = resumed(work)
+        scratch = resumed(work, retries=not engine.local)
         engine.check_sharing(scratch, files[0].file.path, f"{folder}/{Run.FILE}")
         wanted = dataclasses.replace(wanted, formats=deciding.formats(wanted, files, fitting=False))
         reader = Reader(wanted, chunk_rows(trained_on.layout))
