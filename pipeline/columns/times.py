@@ -182,3 +182,10 @@ def _from_numbers(numbers: Seconds, spelling: str) -> Seconds:
     for reading in readings:
         seconds = np.where(np.isfinite(reading), reading, seconds)
     return seconds
+
+
+def durations_as_seconds(cells: Any) -> Any:
+    """A column as it is, unless it holds durations, whose unit varies with their source."""
+    if not pa.types.is_duration(cells.type):
+        return cells
+    return pa.array(_from_timestamps(whole(cells)), from_pandas=True)

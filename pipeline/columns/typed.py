@@ -31,6 +31,8 @@ class Typed(NamedTuple):
 
 def typed_columns(raw: Mapping[str, Any], wanted: Wanted, decimal: str | None = None) -> Typed:
     """`raw` holds Arrow columns by the schema's names, and `decimal` is the sign in their file."""
+    if wanted.formats.tidying > 1:
+        raw = {name: times.durations_as_seconds(cells) for name, cells in raw.items()}
     reader, columns = _Reader(raw, wanted, wanted.decimal(decimal), Faults()), dict[str, Any]()
     for name, read in reader.steps():
         try:

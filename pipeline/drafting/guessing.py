@@ -26,7 +26,7 @@ EPOCHS = (6e8, 2.1e9)  # From 1989 to 2036.
 def guess(column: Sampled, kind: pa.DataType, decimal: str | None, keep_leaks: bool) -> Guess:
     """`kind` is the type that the column's file gives it."""
     if not len(column.text):
-        unusable = pa.types.is_nested(kind) or pa.types.is_duration(kind)
+        unusable = pa.types.is_nested(kind)
         return Guess(
             None, f"Left out: no feature takes {kind}." if unusable else "Left out: always missing."
         )

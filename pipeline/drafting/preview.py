@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline import seeded
-from pipeline.columns import tokens
+from pipeline.columns import times, tokens
 from pipeline.columns.arrays import distinct, whole
 from pipeline.columns.wanted import Wanted
 from pipeline.drafting.outline import Outline, outline
@@ -77,7 +77,7 @@ class Preview:
         """Raw cells as trimmed text. A column of a type that no feature takes is blank."""
         columns = {}
         for name in self.outline.readable:
-            cells = whole(table[name])
+            cells = times.durations_as_seconds(whole(table[name]))
             if not pa.types.is_null(cells.type):
                 self.types[name] = cells.type
             try:

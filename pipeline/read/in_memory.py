@@ -104,7 +104,9 @@ def as_array(values: Any, separator: str = "|") -> Any:
         values = list(values)
     if getattr(values, "dtype", object) != object or _are_alike(values):  # noqa: E721
         with contextlib.suppress(*_NOT_FOR_ARROW):
-            return pa.array(values, from_pandas=True)
+            array = pa.array(values, from_pandas=True)
+            if "<pandas." not in str(array.type):  # Intervals and periods are tokens, as text.
+                return array
     present = [cell for cell in values if is_several(cell) or _text(cell) is not None]
     if present and all(isinstance(cell, Mapping) for cell in present):
         rows = [cell if isinstance(cell, Mapping) else {} for cell in values]

@@ -1,8 +1,11 @@
 """Numbers read alike however they are written."""
 
+import datetime
+
+import pyarrow as pa
 import pytest
 
-from tests.logs import SMALL, read, save, schema_of
+from tests.logs import SMALL, parquet, read, save, schema_of
 
 
 @pytest.mark.parametrize(
@@ -43,3 +46,10 @@ def test_missing_markers_apply_to_their_own_column(tmp_path):
 def test_a_decimal_comma_below_the_first_lines_does_not_shrink_thousands(tmp_path):
     path = save(tmp_path, "1\t1.234\ta\tb\n" * 200 + "1\t1.234,5\ta\tb\n")
     assert "set `decimal`" in str(read(path, SMALL)[1][0])
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "ns"])
+def test_a_duration_is_seconds_in_any_unit(tmp_path, unit):
+    cells = pa.array([datetime.timedelta(minutes=2), None], pa.duration(unit))
+    path = save(tmp_path, parquet({"y": [1, 0], "n": cells}))
+    assert read(path, schema_of("label: y\nfeatures: [numeric: n]"))[0]["number/n"] == [120, None]
