@@ -1,20 +1,20 @@
 """A scikit-learn estimator over `beamctr.fit`."""
 
 import tempfile
+import warnings
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
-import yaml
 from numpy.typing import NDArray
 
 from beamctr.fitting import Path, fit
 from pipeline.drafting.draft import draft
 from pipeline.read.in_memory import as_table
-from schemas.files import storage
 from schemas.schema import Schema
+from schemas.yaml_files import parse_yaml
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
@@ -34,7 +34,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
     rows train unless they give a `split`, and `predictor_` is the fitted model.
     """
 
-    def __init__(self, model: Any = "deepfm", schema: Path | None = None, **settings: Any) -> None:
+    def __init__(
+        self, model: Any = "deepfm", schema: Path | Schema | None = None, **settings: Any
+    ) -> None:
         self.model, self.schema, self._settings = model, schema, settings
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -45,47 +47,67 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self._settings = self._settings | params
         return self
 
+    def __getattr__(self, name: str) -> Any:
+        if name not in self.__dict__.get("_settings", ()):
+            raise AttributeError(f"'Classifier' object has no attribute {name!r}")
+        return self._settings[name]
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # noqa: N803
         rows = _table(X)
         check_consistent_length(range(len(rows)), y, sample_weight)
-        classes, labels = np.unique(column_or_1d(y), return_inverse=True)
+        if pd.isna(y := column_or_1d(y)).any():
+            raise ValueError("y has missing values")
+        classes, labels = np.unique(y, return_inverse=True)
         if len(classes) != 2:
             raise ValueError(
                 f"Only binary classification is supported; y has {len(classes)} classes"
             )
         self.classes_, self.n_features_in_ = classes, rows.num_columns
         rows = rows.append_column(LABEL, [labels])
-        with tempfile.TemporaryDirectory(prefix="beamctr-") as folder:
-            schema = self._features(rows, folder).to_dict() | {"label": LABEL, "columns": []}
-            schema["header"] = None
-            if sample_weight is not None:
-                rows = rows.append_column(WEIGHT, [np.asarray(sample_weight, float)])
-                schema["weight"] = WEIGHT
-            storage.write(f"{folder}/schema.yaml", yaml.safe_dump(schema))
-            settings: dict[str, Any] = {"split": "none", "progress": False} | self.get_params()
-            settings["schema"] = f"{folder}/schema.yaml"
-            self.predictor_ = fit(rows, **settings)
+        schema = self._features(rows).to_dict()
+        schema |= {"label": LABEL, "columns": [], "header": None}
+        if sample_weight is not None:
+            rows = rows.append_column(WEIGHT, [np.asarray(sample_weight, float)])
+            schema["weight"] = WEIGHT
+        settings: dict[str, Any] = {"split": "none", "progress": False} | self.get_params()
+        settings["schema"] = Schema.parse(schema, "the schema")
+        self.predictor_ = fit(rows, **settings)
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:  # noqa: N803
         check_is_fitted(self)
-        clicks = self.predictor_.predict(_table(X)).astype(float)
+        rows = _table(X)
+        if _is_matrix(X) and rows.num_columns != self.n_features_in_:
+            raise ValueError(
+                f"X has {rows.num_columns} features, and had {self.n_features_in_} in fit"
+            )
+        clicks = self.predictor_.predict(rows).astype(float)
         return np.stack([1 - clicks, clicks], axis=1)
 
     def predict(self, X: Any) -> NDArray[Any]:  # noqa: N803
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
-    def _features(self, rows: pa.Table, folder: str) -> Schema:
+    def _features(self, rows: pa.Table) -> Schema:
         if self.schema:
-            return Schema.load(str(self.schema))
-        pyarrow.parquet.write_table(rows, f"{folder}/X")
-        # The caller has chosen the features, so one that predicts y very well is no mistake.
-        storage.write(f"{folder}/draft.yaml", draft(f"{folder}/X", LABEL, keep_leaks=True))
-        return Schema.load(f"{folder}/draft.yaml")
+            return self.schema if isinstance(self.schema, Schema) else Schema.load(str(self.schema))
+        with tempfile.TemporaryDirectory(prefix="beamctr-") as folder:
+            pyarrow.parquet.write_table(rows, f"{folder}/X")
+            # The caller has chosen the features, so one that predicts y very well is no mistake.
+            text = draft(f"{folder}/X", LABEL, keep_all=True)
+        schema = Schema.parse(parse_yaml(text, "the draft"), "the draft")
+        if unused := sorted(set(rows.column_names) - {LABEL, *schema.input_columns}):
+            warnings.warn(f"Classifier cannot learn from the columns {unused}", stacklevel=3)
+        return schema
+
+
+def _is_matrix(rows: Any) -> bool:
+    listed = isinstance(rows, list) and all(
+        isinstance(row, list | tuple | np.ndarray) for row in rows
+    )
+    return listed or isinstance(rows, np.ndarray)
 
 
 def _table(rows: Any) -> pa.Table:
     """Features as a table. The columns of a matrix are named x0, x1 and so on."""
-    is_matrix = isinstance(rows, np.ndarray) or (isinstance(rows, list) and np.ndim(rows) == 2)
-    return as_table(pd.DataFrame(rows).add_prefix("x") if is_matrix else rows)
+    return as_table(pd.DataFrame(rows).add_prefix("x") if _is_matrix(rows) else rows)

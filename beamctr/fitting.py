@@ -1,5 +1,7 @@
 """From a log or a table to a model in one call, and back from a folder to a model."""
 
+import contextlib
+import itertools
 import os
 import shutil
 import tempfile
@@ -7,7 +9,9 @@ import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow.parquet
+import yaml
 
 import beamctr
 from pipeline import summary
@@ -16,7 +20,9 @@ from pipeline.inputs.sources import Paths, as_list
 from pipeline.read.in_memory import as_table
 from schemas.errors import UserError
 from schemas.files import storage
+from schemas.format.manifest import Manifest
 from schemas.format.run import Run
+from schemas.schema import Schema
 from schemas.settings import DataSettings, data_section, read_config
 from schemas.terminal import quiet
 from schemas.terminal.progress import watched
@@ -50,21 +56,25 @@ def fit(
     Without `output`, the files last as long as the model. Progress and the drafted schema are
     shown at a terminal and in a notebook, unless `progress` says otherwise.
     """
+    if not isinstance(label, str | int | np.integer | None):
+        raise UserError("`label` is a column's name; for X and y apart, use beamctr.Classifier")
     temporary = tempfile.mkdtemp(prefix="beamctr-")
+    folder = storage.absolute(output or temporary)
     try:
-        with tempfile.TemporaryDirectory(prefix="beamctr-") as tables:
+        _refuse_taken(folder, bool(settings.get("overwrite")))
+        with contextlib.ExitStack() as tables:
             fit_folder(
-                _as_paths(rows, f"{tables}/the table"),
+                _as_paths(rows, folder, "the table", tables),
                 output or temporary,
                 label=label,
-                valid_input=_as_paths(valid_input, f"{tables}/the validation table"),
-                test_input=_as_paths(test_input, f"{tables}/the test table"),
+                valid_input=_as_paths(valid_input, folder, "the validation table", tables),
+                test_input=_as_paths(test_input, folder, "the test table", tables),
                 progress=watched() if progress is None else progress,
                 **settings,
             )
-        model = load(output or temporary)
+        model = load(folder)
     except BaseException:
-        shutil.rmtree(temporary)
+        shutil.rmtree(temporary, ignore_errors=True)
         raise
     weakref.finalize(model, shutil.rmtree, temporary, ignore_errors=True)
     return model
@@ -88,26 +98,30 @@ def fit_folder(
 ) -> Run:
     """Makes `output` a run's folder, with the prepared rows in `data` and any drafted schema.
 
-    `settings` are those of `prepare` and of `train`; they name a `schema` if there is no `label`.
+    `settings` are the keys of `DataSettings` and `Config`. Without a `label`, one is `schema`.
     """
     folder, config = storage.absolute(output), os.fspath(config) if config else None
     preparing, training = _divide(settings)
     preparing = data_section(config) | preparing
     if (label is None) != ("schema" in preparing):
         raise UserError("give either the label, to have a schema drafted, or a schema")
+    if label is None and (np.size(positive) or encoding != "utf-8"):
+        raise UserError("--positive and --encoding are for a draft; a schema has its own keys")
+    given = preparing.pop("schema") if isinstance(preparing.get("schema"), Schema) else None
     DataSettings.parse(preparing, "settings")
     training = merge({k: v for k, v in read_config(config).items() if k != "data"}, training)
     if not callable(training.get("model")):
         Config.check(training, config or "settings")
-    if storage.is_file(f"{folder}/{Run.FILE}") and not overwrite:
-        raise UserError(f"{folder} holds a finished result; --overwrite replaces it")
+    _refuse_taken(folder, overwrite)
 
     from pipeline.runners.engine import Engine
 
     engine = Engine(beam_flags, progress)
+    if given:
+        preparing["schema"] = _save_schema(yaml.safe_dump(given.to_dict()), folder, overwrite)
     if label is not None:
         text = draft(as_list(log), str(label), encoding=encoding, positive=positive)
-        preparing["schema"] = _save_draft(text, folder, overwrite)
+        preparing["schema"] = _save_schema(text, folder, overwrite)
         if progress:
             print(
                 text,
@@ -130,13 +144,26 @@ def fit_folder(
     return Run.load(folder)
 
 
-def _as_paths(rows: Any, file: str) -> Paths:
-    """Paths as they are, and a table as a Parquet file, for Beam's tasks to read."""
+def _refuse_taken(folder: str, overwrite: bool) -> None:
+    """Before any work, what training would find only after it."""
+    if storage.is_file(folder) or storage.is_file(f"{folder}/{Manifest.FILE}"):
+        raise UserError(f"{folder} is a file or a prepared folder; choose another --output")
+    if storage.is_file(f"{folder}/{Run.FILE}") and not overwrite:
+        raise UserError(f"{folder} holds a finished result; --overwrite replaces it")
+
+
+def _as_paths(rows: Any, folder: str, name: str, cleanup: contextlib.ExitStack) -> Paths:
+    """Paths as they are, and a table as a Parquet file in the run's folder, for Beam's tasks."""
     several = rows if isinstance(rows, list | tuple) else [rows]
     if all(isinstance(one, str | os.PathLike) for one in several):
         return as_list(several)
-    pyarrow.parquet.write_table(as_table(rows), file, row_group_size=100_000)
-    return file
+    table, path = as_table(rows), f"{folder}/.tables/{name}"
+    cleanup.callback(storage.remove, path, up_to=folder)
+    with storage.writing(path, durable=False) as local:
+        pyarrow.parquet.write_table(table, local, row_group_size=100_000)
+        # A job knows its input by size and time. With this time, the same rows resume a run.
+        os.utime(local, (0, storage.checksum(local) >> 1))
+    return path
 
 
 def _divide(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -145,12 +172,12 @@ def _divide(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     if not isinstance(settings.get("numbers"), dict):  # Each has a setting of this name.
         keys.remove("numbers")
     preparing = {k: v for k, v in settings.items() if k in keys and v is not None}
-    if "schema" in preparing:
+    if isinstance(preparing.get("schema"), os.PathLike):
         preparing["schema"] = os.fspath(preparing["schema"])
     return preparing, {k: v for k, v in settings.items() if k not in keys - {"seed"}}
 
 
-def _save_draft(text: str, folder: str, overwrite: bool) -> str:
+def _save_schema(text: str, folder: str, overwrite: bool) -> str:
     path = f"{folder}/{SCHEMA}"
     if storage.is_file(path) and storage.read(path) != text.encode():
         if not overwrite:
@@ -158,6 +185,7 @@ def _save_draft(text: str, folder: str, overwrite: bool) -> str:
                 f"{path} differs from the new draft; pass it as --schema in place of --label, "
                 "or --overwrite to replace it"
             )
-        storage.copy(path, f"{folder}/schema.previous.yaml")  # It may hold the user's edits.
+        backups = (f"{folder}/schema.{number}.yaml" for number in itertools.count(1))
+        storage.copy(path, next(itertools.filterfalse(storage.is_file, backups)))
     storage.write(path, text)
     return path

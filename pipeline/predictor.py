@@ -66,7 +66,8 @@ class Predictor:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the export's files, so it opens on any machine."""
-        if verified(self._export).to_dict() != self.trained_on.to_dict():
+        gone = not storage.is_folder(self._export)
+        if gone or verified(self._export).to_dict() != self.trained_on.to_dict():
             raise UserError(f"{self._export} has been replaced since this model was loaded")
         files = {n: storage.read(f"{self._export}/{n}") for n in storage.names(self._export)}
         return {

@@ -76,7 +76,7 @@ def prepare(
     job = fingerprint(
         FORMAT_VERSION,
         [(source.file, source.split) for source in files],
-        chosen.to_dict(),
+        chosen.to_dict() | {"schema": None},  # What it says counts, and not where it lies.
         layout.schema.to_dict(),
         earlier and (earlier.manifest.transform_id, earlier.extend),
     )
@@ -94,9 +94,12 @@ def prepare(
 
 def _holds(folder: str, job: str) -> bool:
     try:
-        return Manifest.load(folder).data_id == job
+        manifest = Manifest.load(folder)
+        manifest.verify(folder)
+        manifest.verify_shards(folder)
     except UserError:
         return False
+    return manifest.data_id == job
 
 
 @dataclasses.dataclass(frozen=True)

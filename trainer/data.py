@@ -49,15 +49,8 @@ class Data:
         return cls(folder, Manifest.load(folder))
 
     def check(self, *splits: str) -> None:
-        """Refuses a damaged folder. Records are checked as they are read, and their size here."""
         self.manifest.verify(self.folder)
-        for split in splits:
-            sizes = {file.path: file.size for file in storage.walk(f"{self.folder}/{split}")}
-            for shard in self.manifest.shards[split]:
-                path = f"{self.folder}/{shard.path}"
-                if sizes.get(path) != shard.size:
-                    state = "cut short or changed" if path in sizes else "missing"
-                    raise UserError(f"the shard {path} is {state}; prepare the data again")
+        self.manifest.verify_shards(self.folder, splits)
 
     def require_unchanged(self) -> None:
         """Refuses to go on with a transform that is no longer the one behind the records."""

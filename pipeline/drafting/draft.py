@@ -45,20 +45,20 @@ def draft(
     encoding: str = "utf-8",
     *,
     positive: Sequence[Any] = (),
-    keep_leaks: bool = False,
+    keep_all: bool = False,
 ) -> str:
     """The text of a schema for a log, guessed from a sample of so many `rows`.
 
-    `positive` names the label's values that are clicks. Columns that give the label away are left
-    out, unless `keep_leaks`.
+    `positive` names the label's values that are clicks. With `keep_all`, columns stay
+    that give the label away or count the rows.
     """
     preview = Preview(paths, label, rows, encoding)
     sample = preview.sample()
-    drafted = _guess(preview, sample, positive, keep_leaks)
+    drafted = _guess(preview, sample, positive, keep_all)
     check = _check(preview, drafted)
     if check.examples and len(sample) < preview.rows:  # The sample may have missed such rows.
         sample = pa.concat_tables([sample, *check.examples])
-        drafted = _guess(preview, sample, positive, keep_leaks)
+        drafted = _guess(preview, sample, positive, keep_all)
         check = _check(preview, drafted)
     allowed = max(1, MOST_BAD * preview.rows)
     if unreadable := [n for n in drafted.guesses if check.by_column[n] > allowed]:
@@ -74,7 +74,7 @@ def draft(
     return drafted.text(f"Drafted from {len(sample):,} rows, and reads {extent} {preview.rows:,}.")
 
 
-def _guess(preview: Preview, sample: pa.Table, positive: Sequence[Any], keep_leaks: bool) -> Draft:
+def _guess(preview: Preview, sample: pa.Table, positive: Sequence[Any], keep_all: bool) -> Draft:
     outline = preview.outline
     values = {name: distinct(whole(sample[name]))[0] for name in sample.column_names}
     found = {
@@ -96,7 +96,7 @@ def _guess(preview: Preview, sample: pa.Table, positive: Sequence[Any], keep_lea
     for name in outline.names:
         if name in values and name != outline.label:
             column = Sampled(name, sample[name], missing, clicked)
-            guesses[name] = guess(column, preview.types.get(name, pa.string()), decimal, keep_leaks)
+            guesses[name] = guess(column, preview.types.get(name, pa.string()), decimal, keep_all)
             blanks[name] = 1 - float(column.present.mean())
         elif name and name != outline.label:
             guesses[name] = Guess(None, "Left out: a schema cannot tell its name from another's.")

@@ -23,7 +23,7 @@ YEAR = 365 * dates.DAY
 EPOCHS = (6e8, 2.1e9)  # From 1989 to 2036.
 
 
-def guess(column: Sampled, kind: pa.DataType, decimal: str | None, keep_leaks: bool) -> Guess:
+def guess(column: Sampled, kind: pa.DataType, decimal: str | None, keep_all: bool) -> Guess:
     """`kind` is the type that the column's file gives it."""
     if not len(column.text):
         unusable = pa.types.is_nested(kind)
@@ -31,7 +31,7 @@ def guess(column: Sampled, kind: pa.DataType, decimal: str | None, keep_leaks: b
             None, f"Left out: no feature takes {kind}." if unusable else "Left out: always missing."
         )
     numbers = numerals.from_text(column.text, decimal)
-    if not keep_leaks and (reason := leaks.reason(column, numbers)):
+    if not keep_all and (reason := leaks.reason(column, numbers)):
         return Guess(None, f"Left out: {reason}.")
     stored = pa.types.is_nested(kind)
     if (stored or list_guess.joins_ids(column.name, column.text)) and (
@@ -42,7 +42,7 @@ def guess(column: Sampled, kind: pa.DataType, decimal: str | None, keep_leaks: b
         return _token(column, "")
     return (
         _time(column, numbers)
-        or _number(column, numbers)
+        or _number(column, numbers, keep_all)
         or list_guess.guess(column, False)
         or _token(column, "")
     )
@@ -125,7 +125,7 @@ def _are_times(
     return bool(distinctive and plausible > 0.99 and not names.whole_numbers(column.name))
 
 
-def _number(column: Sampled, numbers: Floats) -> Guess | None:
+def _number(column: Sampled, numbers: Floats, keep_all: bool) -> Guess | None:
     markers, read = (
         _markers(column, np.where(np.abs(numbers) > 3e38, np.inf, numbers)),
         np.isfinite(numbers),
@@ -137,6 +137,8 @@ def _number(column: Sampled, numbers: Floats) -> Guess | None:
     ordered = numbers[column.indices]
     counts_rows = len(ordered) >= 20 and column.present.all() and (np.diff(ordered) > 0).all()
     kind, why = integers.kind(column, numbers)
+    if keep_all and len(numbers) >= ONE_PER_ROW * len(ordered) and not names.is_entity(column.name):
+        return Guess("numeric", f"{column.facts}.", markers)
     if (
         counts_rows
         and not names.is_entity(column.name)

@@ -58,7 +58,7 @@ def guess(
         return {"positive": values, "negative": [""]}, "A guess: blank is no click."
     if len(values) < 2:
         raise UserError(f"the label {name!r} has {len(values)} value(s) in {len(text):,} rows")
-    if positive:
+    if np.size(positive):
         return _given(name, values, positive), "As given."
     numbers = numerals.from_text(pa.array(values), decimal)
     weights = np.array(list(counts.values()))
@@ -79,7 +79,7 @@ def guess(
 
 
 def _given(name: str, values: list[str], positive: Sequence[Any]) -> dict[str, Any]:
-    wanted = {str(one).lower() for one in ([positive] if isinstance(positive, str) else positive)}
+    wanted = {str(one).lower() for one in np.atleast_1d(positive)}
     if absent := wanted - {value.lower() for value in values}:
         raise UserError(
             f"the label {name!r} has no value {min(absent)!r}, only {values[:MOST_VALUES]}"

@@ -119,6 +119,16 @@ class Manifest(Document):
         if not self.checksums and not (storage.is_file(path) and self._fits(storage.read(path))):
             raise UserError(f"{path} is missing or damaged")
 
+    def verify_shards(self, folder: str, splits: Iterable[str] = SPLITS) -> None:
+        """Checks each shard's size. Its records' own checksums are checked as they are read."""
+        for split in splits:
+            sizes = {file.path: file.size for file in storage.walk(f"{folder}/{split}")}
+            for shard in self.shards[split]:
+                path = f"{folder}/{shard.path}"
+                if sizes.get(path) != shard.size:
+                    state = "cut short or changed" if path in sizes else "missing"
+                    raise UserError(f"the shard {path} is {state}; prepare the data again")
+
     def _fits(self, vocabulary: bytes) -> bool:
         """Without a checksum, a vocabulary file can only be checked for its number of lines."""
         return vocabulary.count(b"\n") == self.table_rows - self.layout.reserved

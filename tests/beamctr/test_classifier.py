@@ -49,3 +49,11 @@ def test_settings_are_parameters_and_mistakes_are_scikit_learns():
         model.predict([[1]])
     with pytest.raises(ValueError, match="Only binary"):
         model.fit([[1], [2], [3]], [0, 1, 2])
+
+
+def test_a_sorted_feature_is_learned_from_and_a_matrix_of_another_width_is_refused():
+    rows = (np.arange(400) * 37)[:, None]
+    model = beamctr.Classifier("lr").fit(rows, rows[:, 0] > 7000)
+    assert model.score(rows, rows[:, 0] > 7000) > 0.95
+    with pytest.raises(ValueError, match="X has 2 features"):
+        model.predict(np.hstack([rows, rows]))

@@ -1,6 +1,8 @@
 import pickle
 import shutil
+from unittest import mock
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -56,7 +58,7 @@ def test_edits_to_a_draft_are_never_lost(shop, tmp_path):
     with pytest.raises(beamctr.UserError, match="differs from the new draft"):
         beamctr.fit(shop.log, "clicked", output=tmp_path, **QUICK)
     beamctr.fit(shop.log, "clicked", output=tmp_path, overwrite=True, **QUICK)
-    assert (tmp_path / "schema.previous.yaml").read_text() == "mine"
+    assert (tmp_path / "schema.1.yaml").read_text() == "mine"
 
 
 CALLER = """
@@ -90,3 +92,23 @@ def test_the_api_prints_nothing_and_leaves_the_callers_process_as_it_was(shop, t
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.startswith(f"None {bad}, line 4002: the row has 2 fields")
+
+
+def test_an_interrupted_fit_of_a_frame_resumes_and_mends_its_data(
+    shop, tmp_path, monkeypatch, caplog
+):
+    frame = shop.frame[["clicked", "item"]].assign(band=pd.cut(shop.frame.index % 9, 3))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr("trainer.train.finish", mock.Mock(side_effect=KeyboardInterrupt))
+        beamctr.fit(frame, "clicked", output=tmp_path, **QUICK)
+    (tmp_path / "data/train/part-00000.tfrecord").write_bytes(b"")
+    with caplog.at_level("INFO", "beamctr"):
+        model = beamctr.fit(frame, "clicked", output=tmp_path, **QUICK)
+    assert "Resuming from step" in caplog.text
+    assert model.trained_on.vocabulary_sizes["band"] == 3
+    assert not (tmp_path / ".tables").exists()
+
+
+def test_what_only_a_draft_uses_is_refused_beside_a_schema(shop):
+    with pytest.raises(beamctr.UserError, match="are for a draft"):
+        beamctr.fit(shop.log, schema=shop.schema, positive=0)
