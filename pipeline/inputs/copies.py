@@ -24,7 +24,6 @@ _FORM = re.compile(
     r"|[ _-]+(copy|backup|bak|old)| ?\(\d\))+$",
     re.IGNORECASE,
 )
-_ARCHIVE = re.compile(r"[^/]*\.(tar|tar\.\w+|tgz|zip):")
 
 
 class Clues(NamedTuple):
@@ -60,7 +59,7 @@ def refuse(clues: dict[str, Clues], hashes_of: Callable[[str], Hashes]) -> None:
         _refuse_beginnings({name: hashes_of(name) for name in names})
     for names in _groups((str(clue.total), name) for name, clue in clues.items()):
         _refuse_beginnings({name: np.sort(hashes_of(name)) for name in names})
-    for names in _groups((_FORM.sub("", _ARCHIVE.sub("", name)), name) for name in clues):
+    for names in _groups((_FORM.sub("", name), name) for name in clues):
         rows = {name: np.sort(hashes_of(name)) for name in names}
         varied = {name for name in names if 2 * len(np.unique(rows[name])) > len(rows[name])}
         for name, other in itertools.permutations(names, 2):

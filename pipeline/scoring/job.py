@@ -4,7 +4,9 @@ import dataclasses
 import functools
 import os
 import posixpath
+import re
 import shutil
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -128,19 +130,19 @@ def _read(staging: Staging, engine: Engine, files: list[Source]) -> Staged:
     files = [dataclasses.replace(source, unlabelled_only=True) for source in files]
     staged = staging.run(engine, files)
 
-    def has_only_labelled(source: Source) -> bool:
-        inside = f"{source.file.path}:"
-        labelled = any(
-            one.name.startswith(inside) for one in staged.left_out if one.reason == LABELLED
-        )
-        return labelled and not any(table.name.startswith(inside) for table in staged.tables)
-
-    if again := set(filter(has_only_labelled, files)):
-        files = [dataclasses.replace(s, unlabelled_only=s not in again) for s in files]
+    labelled = _archives(one.name for one in staged.left_out if one.reason == LABELLED)
+    again = labelled - _archives(table.name for table in staged.tables)
+    if any(source.file.path in again for source in files):
+        files = [dataclasses.replace(s, unlabelled_only=s.file.path not in again) for s in files]
         staged = dataclasses.replace(staging, stage="reread").run(engine, files)
     if not staged.chunks and staged.left_out:
         raise UserError(f"found no rows to score: {'; '.join(summary.reasons(staged.left_out))}")
     return staged
+
+
+def _archives(members: Iterable[str]) -> set[str]:
+    """What comes before any colon in names like `logs.zip:day.csv`, since a path may hold one."""
+    return {name[: colon.start()] for name in members for colon in re.finditer(":", name)}
 
 
 @dataclasses.dataclass(frozen=True)
