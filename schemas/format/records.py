@@ -1,6 +1,6 @@
 """The two forms of a TFRecord. Both hold the tensors of `Layout.tensors` in a tf.train.Example.
 
-A `packed` record holds a block of rows: each feature is the little-endian bytes of a
+A `packed` record holds several rows: each feature is the little-endian bytes of a
 [rows, width] tensor. An `example` record holds one row, as ordinary int64 and float lists.
 """
 
@@ -40,10 +40,10 @@ def decode(records: tf.Tensor, layout: Layout, form: str) -> dict[str, tf.Tensor
     if form == "example":
         parsed = tf.io.parse_example(records, feature_spec(layout))
         return {name: tf.cast(parsed[name], tensors[name].dtype) for name in tensors}
-    blocks = tf.io.parse_example(
+    packed = tf.io.parse_example(
         records, dict.fromkeys(tensors, tf.io.FixedLenFeature([], tf.string))
     )
     return {
-        name: tf.reshape(tf.io.decode_raw(tf.strings.reduce_join(blocks[name]), dtype), [-1, width])
+        name: tf.reshape(tf.io.decode_raw(tf.strings.reduce_join(packed[name]), dtype), [-1, width])
         for name, (dtype, width) in tensors.items()
     }

@@ -5,7 +5,9 @@ import tarfile
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
+import beamctr
 from pipeline.drafting.draft import draft
 from pipeline.predictor import Predictor
 from pipeline.prepare import prepare
@@ -87,10 +89,11 @@ def test_a_small_file_is_prepared_trained_on_and_exported(real_data, tmp_path, n
         schema=tmp_path / "schema" if "\n" in schema else schema,
     )
     assert sum(manifest.rows.values()) == rows
-    assert train(tmp_path / "data", tmp_path / "run").test["logloss"] < 0.8
-    assert (
-        len(Predictor(tmp_path / "run").predict(pd.read_csv(real_data / name, dtype=str))) == rows
-    )
+    train(tmp_path / "data", tmp_path / "run")
+    scores = Predictor(tmp_path / "run").predict(pd.read_csv(real_data / name, dtype=str))
+    labels = logs.read(real_data / name, manifest.log_schema)[0]["label"]
+    assert roc_auc_score(labels, scores) > 0.65
+    assert scores.mean() == pytest.approx(np.mean(labels), abs=0.05)
 
 
 @pytest.mark.parametrize(
@@ -139,3 +142,9 @@ def test_a_draft_leaves_out_what_gives_the_label_away_and_finds_the_ids(
         line.split()[3] for line in text.splitlines() if "gives the label away" in line
     ] == leaks
     assert set(ids) <= {column for column, _ in logs.schema_of(text).of_kind(Categorical)}
+
+
+def test_talkingdata_goes_from_its_file_to_a_model_with_no_schema(real_data):
+    model = beamctr.fit(real_data / "talkingdata_sample.csv.gz", label="is_attributed")
+    assert "attributed_time" not in model.schema.input_columns
+    assert 0.85 < model.run.valid["auc"] < 0.9999
