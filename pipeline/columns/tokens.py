@@ -51,7 +51,7 @@ def rounded(text: pa.Array) -> NDArray[np.bool_] | None:
 def tidy(text: pa.Array, column: Column) -> pa.Array:
     """Applies `schemas.format.tidying` to trimmed text."""
     data = all_bytes(text)
-    if (b"." in data or b":" in data) and pc.ends_with(text, "0").true_count:
+    if b".0" in data or b":" in data:
         text = pc.replace_substring_regex(text, *tidying.ADDED_ZEROS[column.tidying])
     if column.tidying > 1 and (b"e+" in data or (b"E" in data and b"." in data)):
         text = _written_out(text)

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline.columns import lists, times, tokens
 from pipeline.columns.arrays import whole
@@ -32,9 +33,7 @@ def formats(
     earlier: dict[str, list[pa.Array]] = {name: [] for name in undecided}
     for table in _samples(wanted, sources, max_rows) if undecided or listed else ():
         for column in listed:
-            if lists.holds_separator(
-                _items(table[column.name], column.separator), column.separator
-            ):
+            if _has_whole_items(table[column.name], column.separator):
                 whole_items.append(column.name)
         listed = []
         for name, column in list(undecided.items()):
@@ -63,8 +62,11 @@ def _samples(wanted: Wanted, sources: list[Source], max_rows: int | None) -> Ite
                 return
 
 
-def _items(cells: pa.ChunkedArray, separator: str) -> pa.Array:
+def _has_whole_items(cells: pa.ChunkedArray, separator: str) -> bool:
+    """Whether an item could be taken for a list itself."""
     try:
-        return lists.split(cells, separator)[0]
+        items = tokens.as_text(lists.split(cells, separator)[0])
     except pa.ArrowException:  # The read job reports a column of the wrong type.
-        return pa.nulls(0)
+        return False
+    bracketed = pa.types.is_nested(cells.type) and pc.starts_with(items, "[").true_count
+    return bool(bracketed or lists.holds_separator(items, separator))

@@ -111,11 +111,14 @@ def _list(cells: Tensors, column: Column) -> tuple[tf.Tensor, tf.Tensor]:
     """The items that a list keeps, and their weights, both [rows, items]."""
     items = cells[column.name]
     if column.splits_items:
-        joined = tf.strings.reduce_join(_trim(items), axis=1, separator=column.separator)
+        joined = tf.strings.reduce_join(
+            _unbracketed(_trim(items), column), axis=1, separator=column.separator
+        )
         items = tf.strings.split(joined, column.separator).to_tensor("")
     if column.weights:  # The two tensors may be padded to different widths.
         width = tf.shape(items)[1]
         weights = tf.pad(cells[column.weights], [[0, 0], [0, width]], constant_values=1)[:, :width]
+        weights = tf.where(tf.math.is_finite(weights), weights, 1.0)
     elif column.weight_separator:
         items = _trim(items)
         written = tf.strings.regex_replace(items, column.weighted_item, r"\2")
@@ -132,6 +135,20 @@ def _list(cells: Tensors, column: Column) -> tuple[tf.Tensor, tf.Tensor]:
         return present.to_tensor(padding, shape=[None, column.items])
 
     return kept(items, ""), kept(weights, 1.0)
+
+
+def _unbracketed(items: tf.Tensor, column: Column) -> tf.Tensor:
+    """Joins the items of a list that is sent as one cell in brackets, like `['a', 'b']`."""
+    alone = tf.reduce_sum(tf.cast(tf.not_equal(items, ""), tf.int32), axis=1, keepdims=True) == 1
+    bracketed = alone & tf.strings.regex_full_match(items, r"""\[('[^']*'|"[^"]*"|[^][])*\]""")
+    for marker in column.missing:
+        bracketed &= tf.not_equal(items, marker)
+    inner = tf.strings.regex_replace(items, r"^\[|\]$", "")
+    spaced = tf.strings.regex_full_match(inner, r"([\s\d.eE+-]|nan)*")  # As NumPy writes numbers.
+    inner = tf.where(spaced, tf.strings.regex_replace(inner, r"\.?(\s+|$)", ","), inner)
+    item = r"""[\s,]*(?:'([^']*)'|"([^"]*)"|(?:None|null|nan)\s*(?:,|$)|([^,]+))|[\s,]+$"""
+    joint = column.separator.replace("\\", "\\\\")
+    return tf.where(bracketed, tf.strings.regex_replace(inner, item, rf"\1\2\3{joint}"), items)
 
 
 def _tokens(cells: tf.Tensor, column: Column) -> tf.Tensor:

@@ -11,12 +11,12 @@ SPACES = " \t\r\n\v\f\u00a0"
 BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 
-_DATE = r"\d{4}-\d\d-\d\d"
+_DATE, _UTC = r"\d{4}-\d\d-\d\d", r"(?:\.0+)?(?:Z|\+00:?00)?"
 # For each version, a pattern and its replacement. Only text with a "." or a ":" can match.
 ADDED_ZEROS = {
     1: (r"^(-?\d+)\.0$", r"\1"),
     2: (
-        rf"^(?:(-?\d+)\.0+|({_DATE})[ T]00:00:00(?:\.0+)?|({_DATE} \d\d:\d\d:\d\d)\.0+)$",
+        rf"^(?:(-?\d+)\.0+|({_DATE})[ T]00:00:00{_UTC}|({_DATE} \d\d:\d\d:\d\d){_UTC})$",
         r"\1\2\3",
     ),
 }

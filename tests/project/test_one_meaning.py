@@ -60,7 +60,21 @@ CELLS = {
     "ctx.city": same(
         "Paris", "PARIS", "İzmir", "izmir", "ΟΔΟΣ", "οδος", "None", "STRAẞE", "straße", ""
     ),
-    "tags": same("a", "a|b", "0|0|b", "c|a|b", " a | c ", "", "0", "a||7.0"),
+    "tags": same(
+        "a",
+        "a|b",
+        "0|0|b",
+        "c|a|b",
+        " a | c ",
+        "",
+        "0",
+        "a||7.0",
+        "['a', 'b']",
+        '["c", null]',
+        "[7. 0.]",
+        "[]",
+        "['b' 'a']",
+    ),
     "terms": same("a:0.5", "a:2|b:0.25", "b", "b:1e-1|c:3|a:9", "x:y:2", ""),
     "price": {
         "1.5": 1.5,

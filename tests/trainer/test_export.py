@@ -130,3 +130,12 @@ def test_the_export_holds_no_python_or_compiled_ops(shop):
     names = {op.name for op in graph.meta_info_def.stripped_op_list.op}
     assert all(hasattr(tf.raw_ops, name) for name in names)
     assert not [name for name in names if "PyFunc" in name or "Xla" in name or "Collective" in name]
+
+
+def test_an_item_whose_weight_is_not_sent_weighs_one(shop, model):
+    request = logs.shop_request(shop.frame[:1]) | {"tags": tf.constant([["t0", "t1"]])}
+    scores = [
+        model.signatures["serving_default"](**request | {"tag_weights": tf.constant([weights])})
+        for weights in ([3.0, 1.0], [3.0, np.nan], [3.0])
+    ]
+    assert len({float(one["probability"][0]) for one in scores}) == 1
