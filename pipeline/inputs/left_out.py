@@ -70,8 +70,8 @@ def judged(unread: list[Unread], widths: dict[str, int]) -> list[LeftOut]:
 
 
 def _shape(name: str) -> str:
-    """What `day_1.csv` and `day_12.csv.gz` have in common."""
-    return re.sub(r"\d+", "0", re.sub(_PACKED, "", name, count=1))
+    """What `day_1.csv` and `day_12.json.gz` have in common."""
+    return re.sub(r"\d+(\.[a-z]+$)?", "0", re.sub(_PACKED, "", name, count=1))
 
 
 def _resembles(table: Unread, widths: set[int]) -> bool:

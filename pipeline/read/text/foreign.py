@@ -4,8 +4,9 @@ import re
 
 from schemas.errors import UserError
 
-_VOWPAL_WABBIT = re.compile(r"[-+]?[\d.]+( [^|,;\t]*)? \|[^,;\t]*")
-_NAMESPACE_OR_VALUE = re.compile(r" \|[^\s|]+ [^\s|]|\w:[\d.-]+( |$)")  # A table has neither.
+_VOWPAL_WABBIT = re.compile(r"[-+]?[\d.]+ [^|,;\t]*\|[^,;\t]*")
+# A namespace, a feature's value or a tag, which a table with bars does not have.
+_NAMESPACE_OR_VALUE = re.compile(r" \|[^\s|]+ [^\s|]|\w:[\d.-]+( |$)|^\S+ (\S+ )?'\S*\|")
 _SPARSE = {
     "libffm": re.compile(r"[-+]?[\d.]+( +\d+:\w+:[-+\d.eE]+)* *"),
     "libsvm": re.compile(r"[-+]?[\d.]+( +\w+:[-+\d.eE]+)* *"),

@@ -20,10 +20,11 @@ from pipeline.read import headers, in_memory
 from pipeline.read.forms import Records
 from pipeline.read.text.dialect import Dialect
 from pipeline.read.text.record_ends import Text
-from schemas.errors import nearest
+from schemas.errors import UserError, nearest
 
 Path = tuple[str, ...]  # The keys that lead to a value.
 
+ONE_DOCUMENT = "is one JSON document; write an object on each line"
 _TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
 
 
@@ -35,7 +36,7 @@ def first_values(head: bytes, name: str) -> dict[Path, list[Any]]:
     """The values of each key in a file's first lines."""
     records = list(map(_parse, filter(bytes.strip, head.split(b"\n"))))
     if 2 * records.count(None) > len(records):
-        raise UnrelatedError(Unread(name, "is one JSON document; write an object on each line"))
+        raise UnrelatedError(Unread(name, ONE_DOCUMENT))
     values: dict[Path, list[Any]] = {}
     for record in filter(None, records):
         for path, value in _leaves(record, ()):
@@ -57,6 +58,11 @@ class JsonLines:
 
     @classmethod
     def detect(cls, head: bytes, name: str, wanted: Wanted) -> Self:
+        if (
+            head.lstrip().startswith(b"[")
+            and json.dumps(wanted.schema.label.column).encode() in head
+        ):
+            raise UserError(f"{name} {ONE_DOCUMENT}")
         values = first_values(head, name)
         found, keys = list(values), [".".join(path) for path in values]
         positions = headers.match_columns(keys, wanted.names, name)

@@ -76,6 +76,15 @@ def test_a_day_that_cannot_be_read_stops_the_job(logs, run, tmp_path, kind, name
     assert not (tmp_path / "data").exists()
 
 
+@pytest.mark.parametrize(
+    ("name", "orient"), [("day3.json", "columns"), ("wednesday.json", "records")]
+)
+def test_a_day_that_is_one_json_document_stops_the_job(logs, run, name, orient):
+    save(logs, day(3).to_json(orient=orient, indent=1), name)
+    with pytest.raises(UserError, match=f"{name} is one JSON document"):
+        run()
+
+
 def test_a_day_without_its_label_stops_the_job_in_an_archive_too(run, tmp_path):
     members = {"day1.csv": text(day(1)), "day2.csv": text(day(2).drop(columns="click"))}
     with pytest.raises(UserError, match=r"day2\.csv is unlabelled"):

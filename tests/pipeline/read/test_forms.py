@@ -133,6 +133,7 @@ LONG_TAR = tar({"train.txt": gzip.decompress(LONG).decode()})
         ),
         ("1 |i n:0 m:6 |c a3 b7\n-1 |i n:8 |c a0\n", "Vowpal Wabbit's format"),
         ("1 0:4:1 1:7:1 2:5:1\n" * 200 + "0 0:4:1 1:8:1 2:3:1 3:3:1\n", "libffm's format"),
+        ("1 'one|u a b\n-1 'two|u c\n", "Vowpal Wabbit's format"),
         ("1 1:4 7:1\n0 2:1 5:0.5 6:1 9:1 10:1\n0 3:1\n", "libsvm's format"),
         (zipped({"[Content_Types].xml": "<a/>", "xl/workbook.xml": "<a/>"}), "is a spreadsheet"),
         (b"Obj\x01" + bytes(50), "is an Avro file"),
