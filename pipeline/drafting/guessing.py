@@ -94,13 +94,16 @@ def _time(column: Sampled, numbers: Floats) -> Guess | None:
     if (markers := _markers(column, seconds)) is None:
         return None
     options = ({} if spelling == times.ISO else {"format": spelling}) | markers
+    doubt = "A guess from its values; if these are ids, make it categorical. " * (
+        numeric and not named
+    )
     known = seconds[np.isfinite(seconds)]
     found = functools.partial(
         Guess, "timestamp", role="time", times=(float(np.ptp(known)), len(known))
     )
     if len(seconds) > 2 and not (known % dates.DAY).any():
-        return found("Gives the weekday.", options | {"parts": ["weekday"]})
-    return found("Gives the hour and the weekday.", options)
+        return found(doubt + "Gives the weekday.", options | {"parts": ["weekday"]})
+    return found(doubt + "Gives the hour and the weekday.", options)
 
 
 def _are_times(

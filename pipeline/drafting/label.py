@@ -32,14 +32,14 @@ _NEGATIVE = re.compile(
     )
 )
 _PASSIVE = re.compile(
-    r"view\w*|imp|impr\w*|skip\w*|ignor\w*|shown?|seen|pv|bounce\w*|left|expos\w*"
+    r"view\w*|imp|impr\w*|skip\w*|ignor\w*|shown?|seen|pv|bounce\w*|left|miss|lost|fail\w*|expos\w*"
 )
 _POSITIVE = re.compile(
     "|".join(
         [
             *YES,
             r"(click|purchas|conver|install|order|lik|pos|fav|subscrib|accept)\w*",
-            "clk|buy|bought|cart|tap",
+            "clk|buy|bought|cart|tap|hit|won|win|success",
             r">=?|\+",
         ]
     )

@@ -9,6 +9,7 @@ from pipeline.drafting.sampled import Sampled
 GIVEN_AWAY, SUSPECT = 0.97, 0.6
 FEWEST_ROWS = 5  # Of each class, for an AUC that means anything.
 BY_CHANCE = 1e-4
+FEW_STATES = 12
 
 
 def reason(column: Sampled, numbers: NDArray[np.float64]) -> str | None:
@@ -29,6 +30,11 @@ def reason(column: Sampled, numbers: NDArray[np.float64]) -> str | None:
             return f"it seems to be measured after the click, and has an AUC of {best:.2f}"
     if _marks(values != (rows - clicks).argmax(), clicked):
         return "it gives the label away, being set only on clicked rows"
+    # One user may click on everything, but one of a few states that does so follows the click.
+    states = np.flatnonzero((clicks >= 0.995 * rows) & (clicks > 0.05 * clicked.sum()))
+    few = len(column.text) <= FEW_STATES and not names.is_entity(column.name)
+    if few and any(_marks(values == state, clicked) for state in states):
+        return "it gives the label away, having a value that only clicked rows have"
     if _marks(column.present, ~clicked) and column.present[~clicked].mean() > 0.2:
         return "it gives the label away, being set only on rows without a click"
     return None

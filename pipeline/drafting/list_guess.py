@@ -55,7 +55,12 @@ def _describe(column: Sampled, separator: str, certain: bool) -> Guess | None:
         options["separator"] = separator
     numbers, sizes = numerals.from_text(items, None), set(lengths[lengths > 0])
     all_numbers = not np.isinf(numbers).any()
-    if len(sizes) == 1 and all_numbers and (numbers[np.isfinite(numbers)] % 1).any():
+    if (
+        len(sizes) == 1
+        and all_numbers
+        and separator != ":"
+        and (numbers[np.isfinite(numbers)] % 1).any()
+    ):
         return Guess("numeric", "A vector.", {"length": int(sizes.pop())} | options)
     for joint in WEIGHT_SEPARATORS:
         weighted = Column(column.name, "token", weight_separator=joint)

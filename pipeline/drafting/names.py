@@ -19,8 +19,8 @@ _THINGS = (
     | VISITS
 )
 _CODES = _set("""
-    class code day gender group hour id idx index key kind level month no pos segment sex status
-    token type uuid version weekday
+    class code day gender group hour id idx index key kind level mobile month no phone pos segment
+    sex status tel token type uuid version weekday
 """)
 _AMOUNTS = _set("""
     age amount balance bid budget cents clicks cost days depth distance duration float gain height

@@ -132,6 +132,7 @@ def kinds(schema):
         ("buy", "view"),
         ("50000+.", "- 50000."),
         ("ok", "non-click"),
+        ("hit", "miss"),
     ],
 )
 @pytest.mark.parametrize("rate", [0.2, 0.8])
@@ -159,6 +160,9 @@ def test_columns_that_follow_a_click_are_left_out_and_strong_features_stay(tmp_p
         "dwell_seconds": clicked * (random.random(3000) < 0.6) * random.integers(1, 99, 3000),
         "basket": np.where(bought, "a|b", ""),
         "skip_reason": np.where(~clicked & (random.random(3000) < 0.5), "scrolled", ""),
+        "state": np.where(
+            clicked & (random.random(3000) < 0.6), "opened", random.choice(["sent", "queued"], 3000)
+        ),
         "top_slot": strong.astype(int),
     }
     assert list(kinds(drafted(tmp_path, y=clicked, **columns)[1])) == ["top_slot"]
