@@ -161,8 +161,8 @@ def prepared(folder, schema, train, valid=None, **settings):
     for name, columns in {"train": train, "valid": valid or train}.items():
         frame = pd.DataFrame(columns)
         frame.insert(0, "y", frame.pop("y") if "y" in frame else np.arange(len(frame)) % 2)
-        if name == "valid" and valid is None:  # In the same order, they would be a copy.
-            frame = frame[::-1]
+        if name == "valid" and valid is None:  # With the same labels, they would be a copy.
+            frame["y"] = 1 - frame["y"]
         frame.to_csv(folder / f"{name}.csv", index=False, lineterminator="\r\n")
     settings = {"schema": folder / "schema.yaml", "valid_input": folder / "valid.csv"} | settings
     return prepare(folder / "train.csv", folder / "data", **settings)

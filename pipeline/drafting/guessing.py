@@ -138,7 +138,7 @@ def _number(column: Sampled, numbers: Floats, keep_all: bool) -> Guess | None:
     if (numbers[read] % 1).any():
         return Guess("numeric", f"{column.facts}.", markers)
     ordered = numbers[column.indices]
-    counts_rows = len(ordered) >= 20 and column.present.all() and (np.diff(ordered) > 0).all()
+    counts_rows = len(ordered) >= 20 and column.present.all() and (ordered[1:] > ordered[:-1]).all()
     kind, why = integers.kind(column, numbers)
     if keep_all and len(numbers) >= ONE_PER_ROW * len(ordered) and not names.is_entity(column.name):
         return Guess("numeric", f"{column.facts}.", markers)

@@ -97,8 +97,10 @@ def test_a_huge_rate_stops_the_command_without_an_export(shop, tmp_path):
 def test_thinned_training_gives_calibrated_probabilities(tmp_path):
     random = np.random.default_rng(0)
     a = random.integers(0, 10, 200_000)
-    rows = {"y": (random.random(len(a)) < 0.004 * (1 + a)).astype(int), "a": a}
-    logs.prepared(tmp_path, "label: y\nfeatures: [categorical: a]", rows, keep_negatives=0.1)
+    rows, valid = (
+        {"y": (random.random(len(a)) < 0.004 * (1 + a)).astype(int), "a": a} for _ in range(2)
+    )
+    logs.prepared(tmp_path, "label: y\nfeatures: [categorical: a]", rows, valid, keep_negatives=0.1)
     run = train(tmp_path / "data", tmp_path / "run", hidden=8)
     assert run.valid["mean_prediction"] == pytest.approx(run.valid["mean_label"], rel=0.05)
     assert Predictor(tmp_path / "run").predict({"a": [2, 9]}) == pytest.approx(

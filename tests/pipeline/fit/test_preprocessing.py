@@ -71,7 +71,6 @@ def test_ids_and_scaling_equal_plain_tf_transform_on_the_present_values(tmp_path
 
     output, expected = plain_tft(present, preprocess, tmp_path / "plain")
     ours, found = logs.vocabulary(tmp_path / "data"), logs.records(tmp_path / "data", "valid")
-    found = {name: values[::-1] for name, values in found.items()}
     for slot, name in enumerate("ab"):
         tokens = [token for space, token in ours if space == name]
         assert tokens == [token.decode() for token in output.vocabulary_by_name(name)]
