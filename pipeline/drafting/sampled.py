@@ -8,7 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline.columns.arrays import as_mask, distinct, whole
+from pipeline.columns.arrays import as_mask, distinct, matches, whole
+
+Floats = NDArray[np.float64]
+
+MOSTLY = 0.9
+MOST_MARKERS = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +43,17 @@ class Sampled:
     def share(self, values: NDArray[np.bool_]) -> float:
         """The share of the present rows that have one of these values."""
         return float(self.rows[values].sum() / max(1, self.rows.sum()))
+
+    def markers(self, values: Floats) -> dict[str, Any] | None:
+        """The `missing` key for the values that were not read, or None if they are too many."""
+        unread = np.isinf(values)
+        words = unread.sum() <= 3 and not matches(self.text, r"[1-9]")[unread].any()
+        if not np.isfinite(values).any() or self.share(unread) > (MOSTLY if words else 0.02):
+            return None
+        if not unread.any():
+            return {}
+        commonest = np.flatnonzero(unread)[np.argsort(-self.rows[unread], kind="stable")]
+        return {"missing": self.text.take(commonest[:MOST_MARKERS]).to_pylist()}
 
     @property
     def facts(self) -> str:
