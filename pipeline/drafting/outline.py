@@ -94,14 +94,10 @@ def _of_table(member: Member, label: str, encoding: str) -> Outline:
     detection.require_text(head, member.name)
     separator, lines = _separate(head, label, member.name)
     keys: dict[str, Any] = {} if separator in dialect.SEPARATORS else {"separator": separator}
-    named = (line for line in lines if _names(line, label))
-    top = (
-        lines[0]
-        if label.isdecimal() and _is_header(lines)
-        else None
-        if label.isdecimal()
-        else next(named, None)
-    )
+    if label.isdecimal():
+        top = lines[0] if _is_header(lines) else None
+    else:
+        top = next((line for line in lines if _names(line, label)), None)
     if top:
         names = [cell.strip() for cell in top.cells]
         if any("\ufffd" in name for name in names):
