@@ -2,8 +2,11 @@
 
 import functools
 import gzip
+import json
 import os
 import shutil
+import struct
+import zlib
 
 import deltalake
 import numpy as np
@@ -187,6 +190,27 @@ def test_a_delta_table_is_read_without_its_dead_files(run, tmp_path, pattern):
     manifest = run(f"{table}{pattern}", min_count=1)
     assert (manifest.rows["train"], manifest.vocabulary_sizes["item"]) == (37, 2)
     assert sum("no longer part" in file.reason for file in manifest.left_out) == 1
+
+
+def test_a_delta_table_with_rows_marked_as_deleted_is_refused(run, tmp_path):
+    table, vectors = tmp_path / "table", tmp_path / "vectors.bin"
+    deltalake.write_deltalake(table, day(1), configuration={"delta.enableDeletionVectors": "true"})
+    assert run(table, min_count=1).rows["train"] == len(day(1))
+
+    # Row 3, as the Delta protocol stores it: a magic number, then a 64-bit Roaring bitmap.
+    bitmap = struct.pack("<IQIIIHHIH", 1681511377, 1, 0, 12346, 1, 0, 0, 16, 3)
+    size, checksum = struct.pack(">I", len(bitmap)), struct.pack(">I", zlib.crc32(bitmap))
+    vectors.write_bytes(b"\x01" + size + bitmap + checksum)
+    vector = {"storageType": "p", "pathOrInlineDv": vectors.as_uri(), "offset": 1}
+    vector |= {"sizeInBytes": len(bitmap), "cardinality": 1}
+    log = table / "_delta_log"
+    actions = map(json.loads, (log / f"{0:020}.json").read_text().splitlines())
+    (added,) = (action["add"] for action in actions if "add" in action)
+    removed = {"remove": {"path": added["path"], "dataChange": True}}
+    marked = {"add": added | {"deletionVector": vector}}
+    (log / f"{1:020}.json").write_text(f"{json.dumps(removed)}\n{json.dumps(marked)}\n")
+    with pytest.raises(UserError, match="deletion vectors or column mapping"):
+        run(table, min_count=1)
 
 
 @pytest.mark.parametrize("chunk_bytes", [20_000, 1 << 20])
