@@ -40,6 +40,7 @@ setup(
         "dev": [
             "deltalake>=1.2",
             "hypothesis",
+            "ipython",
             "moto[s3,server]",
             "mypy",
             "psutil",

@@ -1,4 +1,4 @@
-"""Beam's local runner. All that relies on Beam's internals is here."""
+"""Beam's local runner, set up through its internals."""
 
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability.api import beam_provision_api_pb2

@@ -8,7 +8,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.options import pipeline_options as flags
 
-from pipeline.runners import dataflow, direct, spark
+from pipeline.runners import dataflow, direct, notebooks, spark
 from pipeline.runners.scratch import Scratch
 from pipeline.runners.tasks import Spread
 from pipeline.runners.watching import relaying_errors, showing_progress
@@ -84,6 +84,7 @@ class Engine:
             self.execute(stage, job)
         scratch.once(f"job-{stage}", "all", lambda: scratch.track_folder(scratch.path("results")))
 
+    @notebooks.as_a_script()
     def execute(self, stage: str, job: Job) -> None:
         if self.runner == "spark":
             spark.check(self._given)
