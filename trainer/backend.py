@@ -40,4 +40,6 @@ def seeded(seed: int) -> Iterator[None]:
 
 def seed_graph(seed: int) -> None:
     """Seeds the random ops of the function being traced, in place of TensorFlow's global seed."""
-    importlib.import_module("tensorflow").compat.v1.get_default_graph().seed = seed
+    import tensorflow as tf
+
+    tf.compat.v1.get_default_graph().seed = seed
