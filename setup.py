@@ -16,8 +16,10 @@ setup(
     install_requires=[
         "apache-beam[gcp]>=2.78,<2.80",
         "backports.zstd>=1.0; python_version < '3.14'",
+        "boto3>=1.36",
         "filelock>=3.13",
-        "fsspec[http]>=2024.6",
+        "google-cloud-storage>=3",
+        "google-crc32c>=1.5",
         "isal>=1.7",
         "jinja2>=3.1",
         "keras~=3.16",

@@ -46,7 +46,7 @@ class Predictor:
     def __init__(
         self, run: str | os.PathLike[str], schema: str | os.PathLike[str] | None = None
     ) -> None:
-        folder = storage.absolute(run)
+        folder = Run.locate(run)
         export = find_export(folder)
         trained_on = verified(export)
         finished = Run.load(folder) if storage.is_file(f"{folder}/{Run.FILE}") else None

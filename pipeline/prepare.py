@@ -23,7 +23,7 @@ from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch, resumed
 from pipeline.split.assign import tenths
 from pipeline.split.job import plan
-from schemas.errors import UserError
+from schemas.errors import UnavailableError, UserError
 from schemas.files import storage
 from schemas.files.output import Output
 from schemas.format.document import FORMAT_VERSION, fingerprint
@@ -97,6 +97,8 @@ def _holds(folder: str, job: str) -> bool:
         manifest = Manifest.load(folder)
         manifest.verify(folder)
         manifest.verify_shards(folder)
+    except UnavailableError:
+        raise
     except UserError:
         return False
     return manifest.data_id == job

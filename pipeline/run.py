@@ -5,7 +5,6 @@ import tempfile
 import time
 
 from pipeline import flags, summary
-from schemas.files import storage
 from schemas.format.manifest import Manifest
 from schemas.settings import DataSettings, data_section
 from schemas.terminal import command
@@ -61,7 +60,7 @@ def main(name: str = "python -m pipeline.run") -> None:
             **settings,
         )
     if earlier := ours.reuse or ours.extend:
-        training = Manifest.load(storage.absolute(earlier)).rates["train"]
+        training = Manifest.load(earlier).rates["train"]
         print(summary.drift(manifest.rates["train"], training), end="\n\n")
     print(f"Prepared {ours.output} in {time.perf_counter() - started:.0f} s")
     print(summary.prepared(manifest))

@@ -1,7 +1,6 @@
 """Scores raw rows with a trained model, into a CSV file in input order."""
 
 from pipeline import flags, summary
-from schemas.files import storage
 from schemas.format.run import Run
 from schemas.terminal import command
 
@@ -20,7 +19,7 @@ def main(name: str = "python -m pipeline.score") -> None:
     ours, beam_flags = flags.parse(parser)
     if ours.max_bad_rows < 0:
         parser.error("--max_bad_rows must be at least 0")
-    Run.load(storage.absolute(ours.run))
+    Run.load(ours.run)
 
     from pipeline.runners.engine import Engine
     from pipeline.scoring import score

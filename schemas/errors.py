@@ -16,6 +16,10 @@ class StorageError(UserError):
     """A failure to read or write, which a retry may get past."""
 
 
+class UnavailableError(StorageError):
+    """A store could not be asked, so nothing is known of the file in question."""
+
+
 def nearest(name: str, valid: Iterable[str], likeness: float = 0.6) -> str:
     """The valid name that `name` most resembles, or an empty string if there is none."""
     by_lower = {option.lower(): option for option in valid}

@@ -2,23 +2,25 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Self
 
 import numpy as np
 import tensorflow as tf
 
 from schemas.errors import UserError
-from schemas.files import mirror, storage
+from schemas.files import storage
 from schemas.format import records
 from schemas.format.id_map import IdMap
 from schemas.format.manifest import Manifest, Shard
 from schemas.format.run import Run
 from trainer.backend import seed_graph
+from trainer.shard_stream import ShardStream, corrupt
 
 Batch = dict[str, tf.Tensor]
 
 OPEN_SHARDS = 256
+DOWNLOADS = 16  # Of remote shards' blocks at a time.
 WINDOW_BYTES = 8 << 20  # Rows are decoded and permuted this many bytes at a time.
 SHUFFLED_WINDOWS = 4  # Records are shuffled within this many windows.
 READ_BUFFER = 128 << 10
@@ -42,10 +44,11 @@ class Data:
 
     folder: str
     manifest: Manifest
+    _failures: list[Exception] = dataclasses.field(default_factory=list)  # Of remote reads.
 
     @classmethod
     def open(cls, folder: str) -> Self:
-        folder = storage.absolute(folder)
+        folder = Manifest.locate(folder)
         return cls(folder, Manifest.load(folder))
 
     def check(self, *splits: str) -> None:
@@ -61,18 +64,18 @@ class Data:
 
     @contextlib.contextmanager
     def naming_damage(self) -> Iterator[None]:
-        """Finds the shard to blame when a record fails its checksum."""
+        """Finds the shard to blame when a record fails its checksum, or cannot be read."""
         try:
             yield
-        except (tf.errors.DataLossError, tf.errors.NotFoundError):
-            for shard in (one for shards in self.manifest.shards.values() for one in shards):
-                try:
-                    tf.data.TFRecordDataset(self._path(shard)).reduce(0, lambda count, _: count)
-                except tf.errors.OpError:
-                    path = f"{self.folder}/{shard.path}"
-                    raise UserError(
-                        f"the shard {path} is corrupt; prepare the data again"
-                    ) from None
+        except tf.errors.OpError as error:
+            if self._failures:
+                raise self._failures.pop() from None
+            if isinstance(error, tf.errors.DataLossError | tf.errors.NotFoundError):
+                for shard in (one for shards in self.manifest.shards.values() for one in shards):
+                    try:
+                        self._reader([shard], 1)(0).reduce(0, lambda count, _: count)
+                    except tf.errors.OpError:
+                        raise corrupt(f"{self.folder}/{shard.path}") from None
             raise
 
     def ids_since(self, run: str) -> IdMap:
@@ -87,8 +90,19 @@ class Data:
         The order depends only on the arguments, so a run resumes exactly. The rows that are left
         for an epoch's last batch are joined by some from its start.
         """
-        shards, by_row = self._share("train", worker)
-        paths = tf.constant([self._path(shard) for shard in shards])
+        shuffled = self.shuffling("train", seed, worker)
+
+        def epoch(number: tf.Tensor) -> tf.data.Dataset:
+            return shuffled(number).repeat().rebatch(batch_size, drop_remainder=True).take(batches)
+
+        epochs = tf.data.Dataset.counter(start // batches).flat_map(epoch)
+        return epochs.skip(start % batches).map(widened).repeat().prefetch(8)
+
+    def shuffling(
+        self, split: str, seed: int, worker: Worker = ALONE
+    ) -> Callable[[tf.Tensor], tf.data.Dataset]:
+        """A function from an epoch's number to this worker's rows in its order, in large batches."""
+        shards, by_row = self._share(split, worker)
         rows = tf.constant([shard.rows for shard in shards], tf.int64)
         # All packed shards have equally many records, so a record from each in turn mixes them in
         # proportion to their rows. `example` records are grouped to the same effect.
@@ -97,10 +111,11 @@ class Data:
         record_rows = sum(shard.rows for shard in shards) / len(shards) / turns if packed else 1
         window = max(1, int(self._window_rows() / max(1, record_rows)))
         cycle = -(-len(shards) // -(-len(shards) // OPEN_SHARDS))
+        reader = self._reader(shards, cycle)
+        downloads = min(cycle, DOWNLOADS) if storage.scheme(self.folder) else None
 
         def read(shard: tf.Tensor) -> tf.data.Dataset:
-            stream = tf.data.TFRecordDataset(paths[shard], buffer_size=READ_BUFFER)
-            return stream if packed else stream.batch(-(-rows[shard] // turns))
+            return reader(shard) if packed else reader(shard).batch(-(-rows[shard] // turns))
 
         def epoch(number: tf.Tensor) -> tf.data.Dataset:
             seed_graph(seed)
@@ -116,24 +131,24 @@ class Data:
                 return {name: tf.gather(tensor, order) for name, tensor in batch.items()}
 
             order = shuffled(tf.constant(0, tf.int64), tf.range(len(shards)))
-            mixed = tf.data.Dataset.from_tensor_slices(order).interleave(read, cycle_length=cycle)
+            mixed = tf.data.Dataset.from_tensor_slices(order).interleave(
+                read, cycle, 1, downloads, True
+            )
             # Dataset.shuffle needs a fixed seed, so a buffer size per epoch varies its order.
             buffer = SHUFFLED_WINDOWS * window + number % window
             mixed = (mixed if packed else mixed.unbatch()).shuffle(buffer, seed + 1, False)
-            decoded = mixed.batch(window).enumerate(1).map(permuted, num_parallel_calls=2).repeat()
-            return decoded.rebatch(batch_size, drop_remainder=True).take(batches)
+            return mixed.batch(window).enumerate(1).map(permuted, num_parallel_calls=2)
 
-        epochs = tf.data.Dataset.counter(start // batches).flat_map(epoch)
-        return epochs.skip(start % batches).map(_widened).repeat().prefetch(8)
+        return epoch
 
     def evaluation(self, split: str, batch_size: int, worker: Worker = ALONE) -> tf.data.Dataset:
         """Each of this worker's rows once."""
         shards, by_row = self._share(split, worker)
         packed = self.manifest.settings.records == "packed"
         window = max(1, self._window_rows() // (records.RECORD_ROWS if packed else 1))
-        stream = tf.data.TFRecordDataset([self._path(s) for s in shards], buffer_size=READ_BUFFER)
+        stream = tf.data.Dataset.range(len(shards)).flat_map(self._reader(shards, 1))
         stream = stream.shard(worker.count, worker.index) if by_row else stream
-        decoded = stream.batch(window).map(lambda serialized: _widened(self._decode(serialized)), 2)
+        decoded = stream.batch(window).map(lambda serialized: widened(self._decode(serialized)), 2)
         return decoded.rebatch(batch_size).prefetch(2)
 
     def _share(self, split: str, worker: Worker) -> tuple[list[Shard], bool]:
@@ -148,8 +163,13 @@ class Data:
             return shards, True
         return sorted(shares[worker.index], key=shards.index), False
 
-    def _path(self, shard: Shard) -> str:
-        return mirror.for_tensorflow(f"{self.folder}/{shard.path}")
+    def _reader(self, shards: list[Shard], together: int) -> Callable[[tf.Tensor], tf.data.Dataset]:
+        """A function from a position among `shards` to that shard's records."""
+        if storage.scheme(self.folder):
+            paths = [f"{self.folder}/{shard.path}" for shard in shards]
+            return ShardStream(paths, together, self._failures).records
+        local = tf.constant([f"{self.folder}/{shard.path}" for shard in shards], tf.string)
+        return lambda shard: tf.data.TFRecordDataset(local[shard], buffer_size=READ_BUFFER)
 
     def _window_rows(self) -> int:
         return WINDOW_BYTES // (4 * self.manifest.layout.row_cells)
@@ -158,6 +178,6 @@ class Data:
         return records.decode(serialized, self.manifest.layout, self.manifest.settings.records)
 
 
-def _widened(batch: Batch) -> Batch:
+def widened(batch: Batch) -> Batch:
     """Ids are stored as int32, but many int32 operations run in host memory on a GPU."""
     return {name: tf.cast(one, tf.int64) if name == "ids" else one for name, one in batch.items()}

@@ -2,7 +2,6 @@
 
 import json
 
-from schemas.files import storage
 from schemas.format.manifest import SPLITS, Manifest
 from schemas.format.run import Run
 from schemas.terminal import command
@@ -17,9 +16,9 @@ def main(name: str = "python -m trainer.evaluate") -> None:
     add("--split", choices=SPLITS, default="test", help="(default: %(default)s)")
     add("--json", action="store_true", help="print JSON instead of tables")
     flags = parser.parse_args()
-    Manifest.load(storage.absolute(flags.data))
+    Manifest.load(flags.data)
     for run in flags.run:
-        Run.load(storage.absolute(run))
+        Run.load(run)
 
     from trainer.evaluation import evaluate
 

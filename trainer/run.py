@@ -1,6 +1,5 @@
 """Trains a model on a prepared folder, and exports it."""
 
-from schemas.files import storage
 from schemas.format.manifest import Manifest
 from schemas.format.run import Run
 from schemas.settings import read_config
@@ -22,12 +21,10 @@ def main(name: str = "python -m trainer.run") -> None:
     add("--overwrite", action="store_true", help="replace a finished run")
     flags = parser.parse_args()
     settings = merge(assignments(flags.set), command.given(flags, keys))
-    inherited = (
-        {"model": Run.load(storage.absolute(flags.warm_start)).model} if flags.warm_start else {}
-    )
+    inherited = {"model": Run.load(flags.warm_start).model} if flags.warm_start else {}
     given = merge(inherited | read_config(flags.config), settings)
     Config.check(given, flags.config or "flags")
-    Manifest.load(storage.absolute(flags.data))
+    Manifest.load(flags.data)
     output = flags.output or f"out/{given.get('model', DEFAULT_MODEL)}"
 
     from trainer.train import train

@@ -50,7 +50,7 @@ def train(
     workers, only the chief returns the run.
     """
     prepared, folder = Data.open(os.fspath(data)), storage.absolute(output)
-    earlier = storage.absolute(warm_start) if warm_start else None
+    earlier = Run.locate(warm_start) if warm_start else None
     if hasattr(model, "trainable_variables") and not isinstance(model, type):
         raise UserError("pass the model's class, or a function of the config, and not a layer")
     factory = model if callable(model) else None

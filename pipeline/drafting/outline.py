@@ -10,7 +10,7 @@ from pipeline.inputs.sources import Source
 from pipeline.read import blocks, headers, parquet
 from pipeline.read.text import detection, dialect, json_lines
 from pipeline.read.text.dialect import NUMBER, Line
-from schemas.errors import UserError, unknown
+from schemas.errors import UnavailableError, UserError, unknown
 from schemas.format.layout import input_name
 
 MOST_FILES = 50
@@ -42,6 +42,8 @@ def outline(sources: list[Source], label: str, encoding: str) -> Outline:
     for source in sorted(sources, key=lambda source: -source.file.size)[:MOST_FILES]:
         try:
             found.append(_of_file(source.file.path, label, encoding))
+        except UnavailableError:
+            raise
         except UserError as error:
             errors.append(error)
     if not found:
@@ -67,6 +69,8 @@ def _of_file(path: str, label: str, encoding: str) -> Outline:
         try:
             with containers.blaming(member.name):
                 found = None if member.left_out else _of_table(member, label, encoding)
+        except UnavailableError:
+            raise
         except UserError as error:
             errors.append(error)
             continue

@@ -28,9 +28,9 @@ def open_earlier(reuse: Any, extend: Any, output: str) -> Earlier | None:
         raise UserError("give either --reuse or --extend")
     if not (reuse or extend):
         return None
-    folder = storage.absolute(reuse or extend)
-    if storage.identity(folder) == storage.identity(output):
+    if storage.identity(storage.absolute(reuse or extend)) == storage.identity(output):
         raise UserError("--reuse and --extend read an earlier folder, so --output must be another")
+    folder = Manifest.locate(reuse or extend)
     manifest = Manifest.load(folder)
     manifest.verify(folder)
     return Earlier(folder, manifest, bool(extend))

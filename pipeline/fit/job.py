@@ -22,7 +22,7 @@ from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
 from pipeline.runners.tasks import Spread, after
 from schemas.errors import UserError
-from schemas.files import mirror, storage
+from schemas.files import local_copies, storage
 from schemas.format.id_map import ORIGINS, IdMap
 from schemas.format.layout import MAX_TABLE_ROWS, Layout
 from schemas.format.manifest import (
@@ -77,8 +77,7 @@ def _analyse(counting: Counting, engine: Engine, draft: str) -> None:
     """Fits the graph, and writes it to the draft folder in tf.Transform's layout."""
     layout, scratch = counting.layout, counting.scratch
     with tempfile.TemporaryDirectory(prefix="beamctr-") as local:
-        readable = storage.scheme(draft) in mirror.TENSORFLOW_READS
-        usable = readable and not (engine.local and mirror.has_magic(draft))
+        usable = not (engine.local and (storage.scheme(draft) or local_copies.has_magic(draft)))
         folder = scratch.path("tft") if usable else local
 
         def job(pipeline: beam.Pipeline) -> None:

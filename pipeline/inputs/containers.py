@@ -13,13 +13,12 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
-from urllib.parse import unquote
 
 from isal import igzip, isal_zlib
 
 from pipeline.inputs import left_out
 from schemas.errors import StorageError, UserError
-from schemas.files import mirror, storage
+from schemas.files import local_copies, storage
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -67,13 +66,6 @@ class Member:
     left_out: str | None = None  # Why it is plainly no table.
 
 
-def partitions(name: str) -> dict[str, str | None]:
-    """The columns that a partitioned Parquet file has in its folders' names, like `day=3/`."""
-    pairs = re.findall(r"(?<=[/:])([^/:=]+)=([^/]*)(?=/)", name)
-    null = "__HIVE_DEFAULT_PARTITION__"
-    return {unquote(key): None if value == null else unquote(value) for key, value in pairs}
-
-
 @contextlib.contextmanager
 def blaming(name: str) -> Iterator[None]:
     """Reports a failure to read as damage to the named file."""
@@ -88,14 +80,10 @@ def blaming(name: str) -> Iterator[None]:
 def members(path: str) -> Iterator[Member]:
     """The tables in a file. Each must be used up before the next is asked for."""
     with blaming(path), contextlib.ExitStack() as stack:
-        stream = stack.enter_context(_peekable(storage.reader(path)))
+        stream: Any = stack.enter_context(storage.reader(path))
         if storage.scheme(path) in storage.WEB and _needs_seeking(stream.peek(512)):
-            stream = stack.enter_context(_peekable(storage.reader(mirror.local_copy(path))))
+            stream = stack.enter_context(local_copies.seekable(storage.stat(path)))
         yield from _open(Member(path, stream))
-
-
-def _peekable(stream: Any) -> Any:
-    return stream if hasattr(stream, "peek") else io.BufferedReader(stream)
 
 
 def _needs_seeking(start: bytes) -> bool:

@@ -58,8 +58,9 @@ def find(patterns: dict[str | None, Sequence[str]]) -> tuple[list[Source], list[
     found, left_out = list[Source](), list[LeftOut]()
     for split, paths in patterns.items():
         for path in map(storage.absolute, paths):
-            if storage.is_file(path):
-                found.append(Source(0, storage.stat(path), split))
+            # On an object store, an empty file may stand for the folder of its name.
+            if (file := storage.find(path)) and (file.size or not storage.is_folder(path)):
+                found.append(Source(0, file, split))
             else:
                 listing = Listing(path)
                 found += [Source(0, file, split, named=False) for file in listing.files]
@@ -85,10 +86,8 @@ def find(patterns: dict[str | None, Sequence[str]]) -> tuple[list[Source], list[
 
 def require_unchanged(file: storage.File) -> None:
     """Stops if a file is no longer as it was found. A web server's stamps say too little."""
-    if storage.scheme(file.path) not in storage.WEB:
-        now = storage.stat(file.path) if storage.is_file(file.path) else None
-        if not now or now.size != file.size or (now != file and not storage.scheme(file.path)):
-            raise UserError(f"{file.path} changed while it was being read")
+    if storage.scheme(file.path) not in storage.WEB and storage.find(file.path) != file:
+        raise UserError(f"{file.path} changed while it was being read")
 
 
 def tasks(sources: list[Source], chunk_bytes: int, in_order: bool) -> Iterator[Task]:

@@ -11,8 +11,9 @@ PACKAGES = ("pipeline", "schemas")
 # Workers get the launcher's own versions of what the tasks import, since they exchange its files.
 LIBRARIES = (
     "backports.zstd",
+    "boto3",
     "filelock",
-    "fsspec",
+    "google-cloud-storage",
     "isal",
     "pandas",
     "pyarrow",

@@ -13,7 +13,7 @@ from pipeline.runners.scratch import Scratch
 from pipeline.runners.tasks import Spread
 from pipeline.runners.watching import relaying_errors, showing_progress
 from schemas.errors import UserError, unknown
-from schemas.files import mirror, storage
+from schemas.files import local_copies, storage
 
 Job = Callable[[beam.Pipeline], Any]
 
@@ -48,12 +48,12 @@ class Engine:
         """Refuses, before any work, the paths that this runner's workers cannot use."""
         if self.local:
             return
-        if storage.scheme(written) not in mirror.TENSORFLOW_READS:
+        if storage.scheme(written) not in ("", "gs"):
             raise UserError(
                 f"{written}: on a cluster the output must be gs:// or a shared mount, "
                 "because TensorFlow on the workers cannot write anywhere else"
             )
-        if mirror.has_magic(written):
+        if local_copies.has_magic(written):
             raise UserError(f"{written}: on a cluster, the output's path cannot hold [, ], * or ?")
         for path in written, *read:
             if self.runner == "dataflow" and not storage.scheme(path):

@@ -78,7 +78,7 @@ def score(
     """Writes a CSV file of probabilities. Of an archive, the unlabelled members are scored."""
     if (top_k is None) != (group_by is None) or (top_k is not None and top_k < 1):
         raise UserError("--top_k and --group_by go together, and --top_k is at least 1")
-    folder, target, engine = storage.absolute(run), storage.absolute(output), engine or Engine()
+    folder, target, engine = Run.locate(run), storage.absolute(output), engine or Engine()
     finished = Run.load(folder)
     trained_on = verified(f"{folder}/{finished.export}")
     files, left_out = sources.find({None: as_list(inputs)})

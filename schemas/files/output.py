@@ -1,12 +1,15 @@
 """An output folder that one job at a time writes, and that changes only once its work is whole.
 
-A job builds its files in a draft under `.beamctr/`, then moves them into place with the marker
-file last. A ledger there lists what we wrote, and nothing else is ever replaced or deleted.
+A job builds its files in a draft under `.beamctr/`, then links or copies them into place with the
+marker file last. Until then the draft stays whole, and readers use it. A ledger there lists what we
+wrote, and nothing else is ever replaced or deleted.
 """
 
 import fnmatch
 import json
+import os
 import posixpath
+import re
 import uuid
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -15,9 +18,25 @@ from typing import Self
 
 from schemas.errors import UserError
 from schemas.files import storage
-from schemas.files.work import WorkFolder
+from schemas.files.work import WorkFolder, jobs
 
 HOME = ".beamctr"
+SAVED_MODEL = "saved_model.pb"  # A server takes a folder that has this file for a whole export.
+_EXPORT = re.compile(r"export/(\d+)/")
+_SUCCESSOR = b"replaces a finished result"
+
+
+def whole_result(folder: str, marker: str) -> str:
+    """Where a folder's result is whole: there, or in the draft that has begun to replace it."""
+    if not storage.is_file(f"{folder}/{marker}"):
+        for path in (f"{folder}/{HOME}/work/{job}" for job in jobs(f"{folder}/{HOME}")):
+            if storage.is_file(f"{path}/draft/{marker}") and _state(path) == _SUCCESSOR:
+                return f"{path}/draft"
+    return folder
+
+
+def _state(job_folder: str) -> bytes | None:
+    return storage.read(file) if (file := storage.find(f"{job_folder}/complete")) else None
 
 
 class Output(WorkFolder):
@@ -35,6 +54,7 @@ class Output(WorkFolder):
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.push(super().__enter__())
+            self._finish_others()
             self._repair()
             self._check_free()
             stack.pop_all()
@@ -61,7 +81,7 @@ class Output(WorkFolder):
     def start(self) -> None:
         super().start()
         if not self.finished:
-            self._remove(self._claimed_by_others())
+            self._remove(self._obsolete())
         if not self._attempt():
             storage.write(self._attempt_file, uuid.uuid4().hex)
 
@@ -73,20 +93,53 @@ class Output(WorkFolder):
         """Replaces the earlier result by the draft. After a kill, a second call finishes this."""
         drafts = [name for name in storage.names(self.draft) if not name.endswith(".partial")]
         self.refuse_strangers(drafts)
-        self._sync_folders(self.draft, drafts)
-        storage.write(f"{self.path}/complete", b"")
+        if not self.drafted:
+            self._sync_folders(self.draft, drafts)
+            storage.write(f"{self.path}/complete", _SUCCESSOR if self.finished else b"")
         if self._marker in drafts:
             storage.remove(f"{self.folder}/{self._marker}")
             storage.sync(self.folder)
-        self._remove(self._claimed_by_others())
-        self.claim(drafts)
-        for names in set(drafts) - {self._marker}, set(drafts) & {self._marker}:
-            for name in names:
-                storage.move(f"{self.draft}/{name}", f"{self.folder}/{name}")
-            self._sync_folders(self.folder, names)
+            self.claim(drafts)
+            self._place_export_at_once(drafts)
+            for names in _models_last(set(drafts) - {self._marker}):
+                self._place(names)
+            self._remove(self._obsolete())
+            self._place([self._marker])
         storage.remove_folder(self.scratch)
+        storage.remove(f"{self.draft}/{self._marker}")
+        storage.remove_folder(self.draft)
         storage.remove(f"{self.path}/complete")
         self.clear()
+
+    def _place(self, names: list[str]) -> None:
+        def link(name: str) -> None:
+            storage.link(f"{self.draft}/{name}", f"{self.folder}/{name}")
+
+        storage.each(self.folder, link, names)
+        self._sync_folders(self.folder, names)
+
+    def _place_export_at_once(self, drafts: list[str]) -> None:
+        """Where folders exist, a server would try to load one that it sees half filled."""
+        for export in {match[0].rstrip("/") for match in map(_EXPORT.match, drafts) if match}:
+            if not storage.scheme(self.folder) and not os.path.exists(f"{self.folder}/{export}"):
+                for name in (name for name in drafts if name.startswith(f"{export}/")):
+                    storage.link(f"{self.draft}/{name}", f"{self.scratch}/{name}")
+                os.renames(f"{self.scratch}/{export}", f"{self.folder}/{export}")
+
+    def _obsolete(self) -> list[str]:
+        """Other jobs' files, less their latest export, which a server may still be using."""
+        others = self._claimed_by_others()
+        versions = (int(match[1]) for match in map(_EXPORT.match, others) if match)
+        latest = f"export/{max(versions, default='')}/"
+        return [name for name in others if not name.startswith(latest)]
+
+    def _finish_others(self) -> None:
+        """Completes what a killed job had begun to publish, as the earlier result may be gone."""
+        for job in set(jobs(self.home)) - {self._job}:
+            other = Output(self.folder, job, self._patterns, overwrite=True)
+            if other.drafted and storage.is_file(f"{other.draft}/{self._marker}"):
+                other._repair()
+                other.publish()
 
     def give_up(self) -> None:
         """Hours of training are worth keeping, even if the run was then refused."""
@@ -98,9 +151,10 @@ class Output(WorkFolder):
     def refuse_strangers(self, names: Iterable[str]) -> None:
         """Stops if writing these names would replace a file that is not ours."""
         unknown = sorted(set(names) - set(self._ledger()))
-        if strangers := [name for name in unknown if storage.is_file(f"{self.folder}/{name}")]:
+        found = storage.each(self.folder, storage.find, (f"{self.folder}/{n}" for n in unknown))
+        if stranger := next(filter(None, found), None):
             raise UserError(
-                f"{self.folder}/{strangers[0]} is in the way, and beamctr has no record of "
+                f"{stranger.path} is in the way, and beamctr has no record of "
                 "writing it; move it, or choose another --output"
             )
 
@@ -143,19 +197,20 @@ class Output(WorkFolder):
         return [name for name, owner in self._ledger().items() if owner != attempt]
 
     def _remove(self, names: Iterable[str]) -> None:
-        ledger = self._ledger()
-        for name in names:
+        def remove(name: str) -> None:
             storage.remove(f"{self.folder}/{name}", up_to=self.folder)
-            del ledger[name]
-        self._save_ledger(ledger)
+
+        if gone := set(names):
+            for some in reversed(_models_last(gone)):
+                storage.each(self.folder, remove, some)
+            self._save_ledger({n: owner for n, owner in self._ledger().items() if n not in gone})
 
     def _attempt(self) -> str:
-        found = storage.read(self._attempt_file) if storage.is_file(self._attempt_file) else b""
+        found = storage.read(file) if (file := storage.find(self._attempt_file)) else b""
         return found.decode() if len(found) == 32 and found.isalnum() else ""
 
     def _ledger(self) -> dict[str, str]:
-        path = self._ledger_file
-        ledger = json.loads(storage.read(path)) if storage.is_file(path) else {}
+        ledger = json.loads(storage.read(file)) if (file := storage.find(self._ledger_file)) else {}
         return {name: owner for name, owner in ledger.items() if ".." not in name.split("/")}
 
     def _save_ledger(self, ledger: dict[str, str]) -> None:
@@ -163,6 +218,11 @@ class Output(WorkFolder):
             storage.write(self._ledger_file, json.dumps(ledger, indent=0))
         else:
             storage.remove(self._ledger_file)
+
+
+def _models_last(names: set[str]) -> list[list[str]]:
+    models = {name for name in names if posixpath.basename(name) == SAVED_MODEL}
+    return [sorted(names - models), sorted(models)]
 
 
 def _may_be_ours(marker: bytes) -> bool:

@@ -1,32 +1,42 @@
-"""The one layer for file access: local paths, gs://, s3://, hdfs:// and http(s)://."""
+"""The one layer for file access: local paths, gs://, s3://, hdfs:// and http(s)://.
+
+A file that is not there gives None, False or FileNotFoundError. A store that cannot be asked gives
+an UnavailableError, once retries have not helped.
+"""
 
 import contextlib
-import functools
+import errno
+import io
+import itertools
 import os
-import posixpath
 import re
 import shutil
+import stat as modes
 import tempfile
 import uuid
-from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
-from urllib.parse import urlsplit
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO, Any, TypeVar, cast
 
-import fsspec
 from isal import isal_zlib
 
 from schemas.errors import StorageError, UserError
+from schemas.files import stores
+from schemas.files.stores.download import Download
+from schemas.files.stores.store import THREADS, Bucket
+from schemas.files.stores.store import ChangedError as ChangedError
+from schemas.files.stores.store import File as File
+
+S = TypeVar("S")
+T = TypeVar("T")
 
 WRITABLE = ("", "gs", "s3")
 WEB = ("http", "https")
+SMALL_FILE = 8 << 20
+_NOT_THERE = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
 
-
-class File(NamedTuple):
-    """A file, with a stamp that changes whenever the file does."""
-
-    path: str
-    size: int
-    stamp: str
+# For each remote output that this process has locked, a check that raises once the lock is lost.
+lock_checks: dict[str, Callable[[], None]] = {}
 
 
 def scheme(path: str) -> str:
@@ -37,7 +47,9 @@ def scheme(path: str) -> str:
 def absolute(path: str | os.PathLike[str]) -> str:
     """A spelling of the path that means the same in every process."""
     path = os.fspath(path).removeprefix("file://")
-    return path.rstrip("/") if scheme(path) else os.path.abspath(os.path.expanduser(path))
+    if scheme(path):
+        return path if scheme(path) in WEB else path.rstrip("/")
+    return os.path.abspath(os.path.expanduser(path))
 
 
 def require_writable(path: str) -> None:
@@ -46,108 +58,104 @@ def require_writable(path: str) -> None:
         raise UserError(f"{path}: output goes to a local path, gs:// or s3://")
 
 
-@functools.cache
-def _filesystem(kind: str, host: str) -> Any:
-    if kind in ("", *WEB):
-        return fsspec.filesystem(kind or "file", **({"block_size": 0} if kind else {}))
-    import pyarrow.fs
-    from fsspec.implementations.arrow import ArrowFSWrapper
-
-    if kind == "s3":
-        return ArrowFSWrapper(pyarrow.fs.S3FileSystem(endpoint_override=host or None))
-    if kind == "gs":
-        return ArrowFSWrapper(pyarrow.fs.GcsFileSystem())
-    if kind == "hdfs":
-        return ArrowFSWrapper(pyarrow.fs.HadoopFileSystem.from_uri(f"hdfs://{host or 'default'}"))
-    raise UserError(f"{kind}:// is not supported; use a local path, gs, s3, hdfs or https")
+def require_lock(path: str) -> None:
+    """Stops a job that has lost the lock on the output that `path` is part of."""
+    for output, check in list(lock_checks.items()):
+        if f"{path}/".startswith(f"{output}/"):
+            check()
 
 
-def _locate(path: str) -> tuple[Any, str]:
-    """The file system of a path, and the path as that file system spells it."""
-    kind = scheme(path)
-    if kind == "hdfs":
-        host = urlsplit(path).netloc
-        return _filesystem(kind, host), path.removeprefix(f"hdfs://{host}")
-    if kind == "s3":  # Arrow's constructor does not read the usual variables for the endpoint.
-        endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL", "")
-        return _filesystem(kind, endpoint), absolute(path).removeprefix("s3://")
-    inner = path if kind in WEB else absolute(path).removeprefix(f"{kind}://")
-    return _filesystem(kind, ""), inner
+def each(place: str, call: Callable[[S], T], items: Iterable[S]) -> list[T]:
+    """Makes a call for each item: many at a time if `place` is remote, where each one waits."""
+    if not scheme(place):
+        return list(map(call, items))
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(pool.map(call, items))
 
 
-def _describe(path: str, info: dict[str, Any]) -> File:
-    stamps = (info.get(key) for key in ("mtime", "ETag", "Last-Modified"))
-    stamp = next((stamp for stamp in stamps if stamp is not None), uuid.uuid4())
-    return File(path, info["size"] or 0, str(stamp))
+def _local_stat(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(absolute(path))
+    except OSError as error:
+        if error.errno in _NOT_THERE:
+            return None
+        raise
+
+
+def find(path: str) -> File | None:
+    """The file at a path, if there is one."""
+    if scheme(path):
+        store = stores.of(path)
+        with contextlib.suppress(FileNotFoundError):
+            return store.ask(path, store.stat, path)
+    elif (found := _local_stat(path)) and modes.S_ISREG(found.st_mode):
+        return File(path, found.st_size, str(found.st_mtime))
+    return None
+
+
+def stat(path: str) -> File:
+    if not (file := find(path)):
+        raise FileNotFoundError(errno.ENOENT, "No such file", path)
+    return file
 
 
 def is_file(path: str) -> bool:
-    filesystem, inner = _locate(path)
-    return bool(filesystem.isfile(inner))
+    return bool(find(path))
 
 
 def is_folder(path: str) -> bool:
-    filesystem, inner = _locate(path)
-    return scheme(path) not in WEB and bool(filesystem.isdir(inner))
+    if scheme(path):
+        return bool(_list(path, deep=False, most=1))
+    return bool((found := _local_stat(path)) and modes.S_ISDIR(found.st_mode))
 
 
 def identity(path: str) -> object:
     """What is equal for two paths to one existing file or folder, through any links."""
-    if scheme(path) or not os.path.exists(path):
-        return absolute(path)
-    found = os.stat(path)
-    return found.st_dev, found.st_ino
+    if scheme(path):
+        return path
+    return (found.st_dev, found.st_ino) if (found := _local_stat(path)) else absolute(path)
 
 
-def stat(path: str) -> File:
-    filesystem, inner = _locate(path)
-    with _asking(path):
-        return _describe(path, filesystem.info(inner))
-
-
-@contextlib.contextmanager
-def _asking(path: str) -> Iterator[None]:
-    """Names the path in the errors of a remote store, whose clients leave it out."""
-    try:
-        yield
-    except OSError as error:
-        if not scheme(path):
-            raise
-        raise StorageError(f"cannot use {path}: {error}") from None
+def _list(folder: str, deep: bool, most: int | None = None) -> list[File | str]:
+    store = stores.of(folder)
+    return store.ask(folder, lambda: list(itertools.islice(store.list(folder, deep), most)))
 
 
 def entries(folder: str) -> dict[str, File | None]:
     """What lies directly in a folder, by name, with None for a folder. Nothing is passed over."""
-    filesystem, inner = _locate(folder)
-    if scheme(folder):
-        with _asking(folder):
-            found = {posixpath.basename(i["name"]): i for i in filesystem.ls(inner, detail=True)}
-        return {
-            name: _describe(f"{folder}/{name}", info) if info["type"] == "file" else None
-            for name, info in found.items()
-        }
-    with os.scandir(inner) as listing:
-        return {
+    if not scheme(folder):
+        with os.scandir(absolute(folder)) as listing:
             # A broken link or a pipe is listed too, as a file of a negative size.
-            e.name: None if e.is_dir() else stat(e.path) if e.is_file() else File(e.path, -1, "")
-            for e in listing
-        }
+            return {
+                e.name: None if e.is_dir() else find(e.path) or File(e.path, -1, "")
+                for e in listing
+            }
+    listed, start = _list(folder, deep=False), len(folder) + 1
+    folders = dict.fromkeys(path[start:] for path in listed if isinstance(path, str))
+    files = {one.path[start:]: one for one in listed if isinstance(one, File) and _has_name(one)}
+    if both := [name for name in folders if name in files and files[name].size]:
+        raise UserError(f"{folder}/{both[0]} is both a file and a folder; rename one of them")
+    return files | folders
+
+
+def _has_name(file: File) -> bool:
+    """Some tools write an empty object to stand for a folder."""
+    return bool(file.size) or not file.path.endswith(("/", "_$folder$"))
 
 
 def walk(folder: str) -> list[File]:
     """Every file under a folder of ours, in natural order; none if there is no such folder."""
-    filesystem, inner = _locate(folder)
-    if not is_folder(folder):
-        return []
-    with _asking(folder):
-        found = filesystem.find(inner, detail=True)
-    prefix = absolute(folder).removesuffix(inner)
-    files = [
-        stat(name) if info.get("islink") else _describe(prefix + name, info)
-        for name, info in found.items()
-        if (os.path.isfile(name) if info.get("islink") else info["type"] == "file")
-    ]
+    if scheme(folder):
+        files = list(filter(_has_name, cast(list[File], _list(folder, deep=True))))
+    else:
+        tree = os.walk(absolute(folder), onerror=_raise_unless_gone)
+        files = list(filter(None, (find(f"{top}/{name}") for top, _, own in tree for name in own)))
     return sorted(files, key=lambda file: natural(file.path))
+
+
+def _raise_unless_gone(error: OSError) -> None:
+    if error.errno not in _NOT_THERE:
+        raise error
 
 
 def names(folder: str) -> list[str]:
@@ -160,19 +168,33 @@ def natural(name: str) -> list[str]:
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
-def reader(path: str) -> IO[bytes]:
-    """Opens a file. One on the web can only be read from its start."""
-    filesystem, inner = _locate(path)
+def reader(file: str | File) -> IO[bytes]:
+    """Opens a file. If a remote one changes meanwhile, reading it raises ChangedError."""
+    path = file if isinstance(file, str) else file.path
     if not scheme(path):
-        return open(inner, "rb")
-    with _asking(path):
-        stream: IO[bytes] = filesystem.open(inner, "rb")
-    return stream
+        return open(absolute(path), "rb")
+    found = stat(path) if isinstance(file, str) else file
+    return io.BufferedReader(Download(stores.of(path), found))
 
 
-def read(path: str) -> bytes:
+def read(path: str | File) -> bytes:
     with reader(path) as file:
         return file.read()
+
+
+def read_range(file: File, start: int, size: int) -> bytes:
+    """Up to `size` bytes of a file in a bucket, and no request for more."""
+    with Download(stores.of(file.path), file._replace(size=min(file.size, start + size))) as part:
+        part.seek(start)
+        return part.read(size)
+
+
+def _change(path: str, method: str, *arguments: Any) -> Any:
+    """Calls one of a bucket's methods that write or delete."""
+    require_writable(path)
+    require_lock(path)
+    bucket = stores.of(path)
+    return bucket.ask(path, getattr(bucket, method), *arguments)
 
 
 @contextlib.contextmanager
@@ -181,21 +203,20 @@ def writing(path: str, durable: bool = True) -> Iterator[str]:
 
     A `durable` file is on the disk by then, so that this holds through a power cut too.
     """
-    filesystem, inner = _locate(path)
-    folder = tempfile.gettempdir() if scheme(path) else os.path.dirname(inner)
+    path = absolute(path)
+    folder = tempfile.gettempdir() if scheme(path) else os.path.dirname(path)
     os.makedirs(folder, exist_ok=True)
     draft = os.path.join(folder, f".{uuid.uuid4().hex}.partial")
     try:
         yield draft
         if scheme(path):
-            with open(draft, "rb") as source, filesystem.fs.open_output_stream(inner, None) as sink:
-                shutil.copyfileobj(source, sink, 8 << 20)
+            _change(path, "upload", draft, path)
         elif durable:
             sync(draft)
-            os.replace(draft, inner)
+            os.replace(draft, path)
             sync(folder)
         else:
-            os.replace(draft, inner)
+            os.replace(draft, path)
     except OSError as error:
         if error.filename not in (None, draft):
             raise
@@ -226,43 +247,62 @@ def checksum(path: str) -> int:
 
 
 def write(path: str, content: bytes | str, durable: bool = True) -> None:
+    content = content.encode() if isinstance(content, str) else content
+    if scheme(path) and len(content) <= SMALL_FILE:
+        _change(path, "put", path, content)
+        return
     with writing(path, durable) as draft, open(draft, "wb") as file:
-        file.write(content.encode() if isinstance(content, str) else content)
+        file.write(content)
+
+
+def replace(path: str, stamp: str, content: bytes) -> str:
+    """Writes a remote file only if it still has this stamp, and returns the new one.
+
+    An empty stamp stands for no file. If the file is any other, it raises ChangedError.
+    """
+    bucket = cast(Bucket, stores.of(path))
+    try:
+        return bucket.ask(path, bucket.put, path, content, stamp)
+    except FileNotFoundError:
+        raise ChangedError(path) from None
 
 
 def copy(source: str, target: str) -> None:
+    if scheme(target) and scheme(source) and stores.of(source) is stores.of(target):
+        _change(target, "copy", source, target)
+        return
     with reader(source) as file, writing(target) as draft, open(draft, "wb") as sink:
         shutil.copyfileobj(file, sink, 8 << 20)
 
 
 def copy_folder(source: str, target: str) -> None:
-    for name in names(source):
-        copy(f"{source}/{name}", f"{target}/{name}")
+    remote = source if scheme(source) else target
+    each(remote, lambda name: copy(f"{source}/{name}", f"{target}/{name}"), names(source))
 
 
-def move(source: str, target: str) -> None:
-    """Moves a file within one file system."""
-    filesystem, inner = _locate(source)
-    if scheme(source):
-        with _asking(source):
-            filesystem.fs.move(inner, _locate(target)[1])
-    else:
+def link(source: str, target: str) -> None:
+    """Gives a file a second name, which is free. Where storage has no links, it is a copy."""
+    if not scheme(target):
+        if identity(source) == identity(target):
+            return None
         os.makedirs(os.path.dirname(target), exist_ok=True)
-        shutil.move(source, target)
+        remove(target)
+        with contextlib.suppress(OSError):
+            return os.link(source, target)
+    return copy(source, target)
 
 
 def remove(path: str, up_to: str | None = None) -> None:
     """Removes a file if it is there, and the local folders that this empties, below `up_to`."""
-    filesystem, inner = _locate(path)
     with contextlib.suppress(FileNotFoundError):
-        filesystem.rm_file(inner)
+        _change(path, "delete", path) if scheme(path) else os.remove(absolute(path))
     with contextlib.suppress(OSError):
-        while up_to and not scheme(path) and (inner := os.path.dirname(inner)) != up_to:
-            os.rmdir(inner)
+        while up_to and not scheme(path) and (path := os.path.dirname(path)) != up_to:
+            os.rmdir(path)
 
 
 def remove_folder(folder: str) -> None:
-    filesystem, inner = _locate(folder)
-    if is_folder(folder):
-        with _asking(folder):  # fsspec's own `rm` would take a `[` in the path for a pattern.
-            filesystem.fs.delete_dir(inner) if scheme(folder) else shutil.rmtree(inner)
+    if scheme(folder):
+        each(folder, remove, [file.path for file in walk(folder)])
+    elif is_folder(folder):
+        shutil.rmtree(absolute(folder))

@@ -11,6 +11,12 @@ from schemas.files import storage
 from schemas.files.lock import locked
 
 
+def jobs(home: str) -> list[str]:
+    """The jobs that have unfinished work under `home`."""
+    found = storage.entries(f"{home}/work") if storage.is_folder(f"{home}/work") else {}
+    return [name for name, file in found.items() if file is None]
+
+
 class WorkFolder:
     """Holds the lock on `output`, and a folder under `home` for the job.
 
@@ -24,7 +30,7 @@ class WorkFolder:
         self.path = f"{self._all_jobs}/{job}"
         self.scratch = f"{self.path}/scratch"
         self._stack, self._started = ExitStack(), False
-        self._is_new = not storage.is_folder(posixpath.dirname(home))
+        self._is_new = not storage.scheme(home) and not storage.is_folder(posixpath.dirname(home))
 
     def __enter__(self) -> Self:
         self._stack.enter_context(locked(f"{self.home}/lock", self._output))
@@ -44,7 +50,7 @@ class WorkFolder:
     def start(self) -> None:
         """Clears away the work of other unfinished jobs, and keeps this job's."""
         self._started = True
-        for job in {name.split("/")[0] for name in storage.names(self._all_jobs)} - {self._job}:
+        for job in set(jobs(self.home)) - {self._job}:
             storage.remove_folder(f"{self._all_jobs}/{job}")
 
     def clear(self) -> None:
@@ -55,8 +61,8 @@ class WorkFolder:
 
     def _remove_if_unused(self) -> None:
         """A job that leaves nothing but its lock has no claim on the folder."""
-        if set(storage.names(self.home)) <= {"lock"}:
+        if not storage.scheme(self.home) and set(storage.names(self.home)) <= {"lock"}:
             storage.remove_folder(self.home)
-            if self._is_new and not storage.scheme(self.home):
+            if self._is_new:
                 with contextlib.suppress(OSError):
                     os.rmdir(os.path.dirname(self.home))

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import os
 from typing import Any, ClassVar, Self
 
 from schemas.errors import UserError
 from schemas.files import storage
+from schemas.files.output import whole_result
 from schemas.validation import Settings
 
 FORMAT_VERSION = 2
@@ -25,10 +27,17 @@ class Document(Settings):
     format_version: int = FORMAT_VERSION
 
     @classmethod
-    def load(cls, folder: str) -> Self:
-        path = f"{folder}/{cls.FILE}"
+    def locate(cls, folder: str | os.PathLike[str]) -> str:
+        """The path from which to read a folder that the user names."""
+        return whole_result(storage.absolute(folder), cls.FILE)
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        path = f"{cls.locate(folder)}/{cls.FILE}"
         if not storage.is_file(path):
-            raise UserError(f"{folder} is not a finished {cls.FOLDER}: it has no {cls.FILE}")
+            raise UserError(
+                f"{storage.absolute(folder)} is not a finished {cls.FOLDER}: it has no {cls.FILE}"
+            )
         try:
             document = json.loads(storage.read(path))
             version = int(document["format_version"])

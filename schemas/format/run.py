@@ -5,6 +5,7 @@ from typing import Any
 
 from schemas.errors import UserError
 from schemas.files import storage
+from schemas.files.output import SAVED_MODEL
 from schemas.format.document import Document
 from schemas.format.manifest import VOCABULARY, Manifest
 
@@ -35,7 +36,7 @@ def find_export(folder: str) -> str:
     """The SavedModel that a folder stands for: a run's, itself, or its highest version."""
     if storage.is_file(f"{folder}/{Run.FILE}"):
         return f"{folder}/{Run.load(folder).export}"
-    found = re.compile(rf"(\d+/)?{EXPORT_EXTRAS}/{Manifest.FILE}").fullmatch
+    found = re.compile(rf"(\d+/)?{SAVED_MODEL}").fullmatch
     if exports := [match[1] or "" for match in map(found, storage.names(folder)) if match]:
         return f"{folder}/{exports[-1]}".rstrip("/")
     raise UserError(f"{folder} is not a finished run or an export: it has no {Run.FILE}")

@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from schemas.errors import UserError
-from schemas.files import mirror
+from schemas.files import local_copies
 from schemas.format.layout import Layout
 from schemas.format.manifest import TRANSFORM
 
@@ -52,7 +52,7 @@ def as_tensors(arrays: dict[str, Any]) -> Tensors:
 def load_saved_model(path: str) -> Any:
     """Loads a SavedModel from any storage, and names it if that fails."""
     try:
-        return tf.saved_model.load(mirror.for_tensorflow(path))
+        return local_copies.for_tensorflow(path, tf.saved_model.load)
     except (OSError, tf.errors.OpError) as error:
         raise UserError(f"{path} is missing or damaged: {str(error)[:200]}") from None
 

@@ -6,7 +6,6 @@ from typing import Any
 import tensorflow as tf
 
 from schemas.errors import UserError, unknown
-from schemas.files import storage
 from schemas.format.manifest import SPLITS, Manifest
 from schemas.format.run import Run, verified
 from schemas.format.transform import load_saved_model
@@ -20,7 +19,7 @@ def evaluate(
     run: str | os.PathLike[str], data: str | os.PathLike[str], split: str = "test"
 ) -> dict[str, Any]:
     """The metrics of metrics.json, with `auc_interval` and `calibration` besides."""
-    folder, prepared = storage.absolute(run), Data.open(os.fspath(data))
+    folder, prepared = Run.locate(run), Data.open(os.fspath(data))
     if split not in SPLITS:
         raise UserError(unknown("split", split, SPLITS))
     if not prepared.manifest.rows[split]:

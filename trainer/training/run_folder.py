@@ -69,6 +69,7 @@ class RunFolder:
 
     def log(self, step: int, scalars: dict[str, float]) -> None:
         if self._writer:
+            storage.require_lock(self.path)
             with _writing(self._logs), self._writer.as_default(step):
                 for name, value in scalars.items():
                     tf.summary.scalar(name, value)

@@ -56,7 +56,7 @@ def test_a_kill_at_any_file_operation_leaves_one_whole_result_or_no_marker(tmp_p
             return call
 
         with monkeypatch.context() as patch:
-            for name in "write", "move", "remove", "remove_folder":
+            for name in "write", "link", "remove", "remove_folder":
                 patch.setattr(storage, name, mortal(getattr(storage, name)))
             try:
                 job(folder, "new")
