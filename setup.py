@@ -6,11 +6,11 @@ setup(
     description="From a raw click log to a trained, servable click-through-rate model",
     python_requires=">=3.11",
     packages=find_packages(include=["beamctr*", "schemas*", "pipeline*", "trainer*"]),
-    package_data={"": ["*.yaml", "*.html"], "schemas": ["configs/*.yaml", "logs/*.yaml"]},
+    package_data={"": ["*.yaml", "*.html", "*.xml"], "schemas": ["configs/*.yaml", "logs/*.yaml"]},
     entry_points={
         "console_scripts": [
             "beamctr = beamctr.__main__:main",
-            "beamctr-worker = pipeline.runners.spark_worker:main",
+            "beamctr-worker = pipeline.runners.worker:main",
         ]
     },
     install_requires=[

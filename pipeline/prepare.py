@@ -126,14 +126,15 @@ class _Preparation:
         chunks = [chunk for chunk in staged.chunks if chunk.rows]
         settings = settings.for_rows(sum(chunk.rows for chunk in chunks))
         layout = Layout(self.schema, settings)
-        splitter = plan(settings, ends, chunks, by_time, engine, scratch)
+        splitter, chunks = plan(settings, ends, chunks, by_time, engine, scratch)
 
         # TensorFlow takes seconds to import, so a mistake in the input is reported before this.
         loading.join() if loading.ident else _load_later_stages()
         from pipeline.fit.job import fit
         from pipeline.write.job import Encoding
 
-        counting = Counting(layout, splitter, [c for c in chunks if c.split is None], scratch)
+        main = [chunk for chunk in chunks if chunk.split is None]
+        counting = Counting(layout, splitter, main, scratch, engine)
         fitted = fit(counting, engine, self.earlier, self.draft)
         encoding = Encoding(
             layout, splitter, scratch, self.draft, fitted.ranges, fitted.first_added
@@ -165,7 +166,7 @@ class _Preparation:
             "ranges": fitted.ranges,
             "tables": staged.tables,
             "left_out": [*left_out, *staged.left_out],
-            "notes": _notes(shared_keys, sum(c.untimed for c in chunks if c.split is None)),
+            "notes": _notes(shared_keys, sum(chunk.untimed for chunk in main)),
             "checksums": checksums(
                 self.draft, (n for p in FITTED for n in fnmatch.filter(drafted, p))
             ),

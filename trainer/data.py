@@ -101,7 +101,7 @@ class Data:
     def shuffling(
         self, split: str, seed: int, worker: Worker = ALONE
     ) -> Callable[[tf.Tensor], tf.data.Dataset]:
-        """A function from an epoch's number to this worker's rows in its order, in large batches."""
+        """A function from an epoch's number to this worker's shuffled rows, in large batches."""
         shards, by_row = self._share(split, worker)
         rows = tf.constant([shard.rows for shard in shards], tf.int64)
         # All packed shards have equally many records, so a record from each in turn mixes them in

@@ -55,7 +55,7 @@ def corrupt(path: str) -> UserError:
 
 def _split(block: bytes, path: str) -> tuple[list[bytes], int, int]:
     """The whole records in a block, the bytes that they take, and those of the next if known."""
-    records, start = [], 0
+    records, start = list[bytes](), 0
     while start + HEADER.size <= len(block):
         length, checksum = HEADER.unpack_from(block, start)
         end = start + HEADER.size + length

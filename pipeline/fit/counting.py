@@ -1,10 +1,10 @@
 """The tasks that count each chunk, and merge the counts.
 
-Tens of millions of distinct tokens cannot be Beam elements. Each chunk's counts are saved in hash
-partitions of bounded size, and merging a partition leaves only the tokens frequent enough.
+Tens of millions of distinct tokens cannot be Beam elements. Each chunk's counts are a table, the
+shuffle regroups those by token, and merging a partition leaves only the tokens frequent enough.
 """
 
-import dataclasses
+import functools
 from collections.abc import Iterator
 
 import apache_beam as beam
@@ -13,57 +13,67 @@ import pyarrow as pa
 
 from pipeline.columns.arrays import whole
 from pipeline.fit.counts import count_numbers, count_tokens, frequent, ranges
-from pipeline.read.chunk import Chunk
-from pipeline.runners import partitions
+from pipeline.read.chunk import Chunk, per_chunk
+from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
-from pipeline.runners.tasks import Piece, Tasks, per_partition
+from pipeline.runners.shuffle import Shuffle, token_hashes
+from pipeline.runners.tasks import Tasks
 from pipeline.split.assign import TRAIN, Splitter
 from schemas.format.layout import Layout
 from schemas.format.manifest import Range
 
 
-@dataclasses.dataclass(frozen=True)
 class Counting:
-    layout: Layout
-    splitter: Splitter
-    chunks: list[Chunk]
-    scratch: Scratch
+    """The launcher's view of these tasks. They get nothing that grows with the chunks."""
 
-    @property
-    def parts(self) -> int:
-        return partitions.needed(sum(chunk.distinct for chunk in self.chunks))
+    def __init__(
+        self,
+        layout: Layout,
+        splitter: Splitter,
+        chunks: list[Chunk],
+        scratch: Scratch,
+        engine: Engine,
+    ) -> None:
+        self.layout, self.scratch, self.rows = layout, scratch, sum(chunk.rows for chunk in chunks)
+        distinct = sum(chunk.distinct for chunk in chunks)
+        self._shuffle = engine.shuffle(scratch, "merge", len(chunks), distinct)
+        count = functools.partial(_count, layout, splitter, self._shuffle)
+        self._tasks, self._pieces = Tasks(scratch, "fit", count), per_chunk(chunks)
+        self._frequent = [f"frequent/{part}" for part in range(self._shuffle.parts)]
 
     @property
     def files(self) -> list[str]:
         """The scratch files with every chunk's counted numbers, and with the frequent tokens."""
-        numbers = [f"numbers/{chunk.name}" for chunk in self.chunks]
-        return numbers + [f"frequent/{part}" for part in range(self.parts)]
+        return [f"numbers/{piece.name}" for piece in self._pieces] + self._frequent
 
-    def job(self, pipeline: beam.Pipeline) -> beam.PCollection[None]:
-        pieces = [Piece(chunk.name, (chunk,), chunk.rows) for chunk in self.chunks]
-        counted = Tasks(self.scratch, "fit", self._count).add_to(pipeline, pieces)
-        merging = Tasks(self.scratch, "merge", self._merge)
-        return merging.add_to(pipeline, per_partition(self.parts), counted)
+    def job(self, pipeline: beam.Pipeline) -> beam.PCollection[str]:
+        merge = functools.partial(_merge, self.layout, self.scratch)
+        return self._shuffle.regroup(self._tasks.add_to(pipeline, self._pieces), merge)
+
+    def discard_counts(self) -> None:
+        self.scratch.once("tidy", "counts", lambda: None, consumes=self._shuffle.folder)
 
     def frequent_tokens(self) -> Iterator[pa.Table]:
-        return (self.scratch.load(f"frequent/{part}") for part in range(self.parts))
+        return map(self.scratch.load, self._frequent)
 
     def ranges(self) -> tuple[Range, ...]:
         """Each raw number's range in the training rows."""
-        found = np.array([self.scratch.result("fit", chunk.name) for chunk in self.chunks], float)
+        found = np.array(self._tasks.results(self._pieces), float)
         ends = zip(np.fmin.reduce(found[:, 0]), np.fmax.reduce(found[:, 1]), strict=True)
         return tuple(None if np.isnan(low) else (float(low), float(high)) for low, high in ends)
 
-    def _count(self, chunk: Chunk) -> list[list[float]]:
-        table = self.scratch.load(chunk.file)
-        training = self.splitter.assign(chunk, table) == TRAIN
-        counts = count_tokens(table, training, self.layout)
-        part = partitions.of_tokens(whole(counts["token"]), self.parts)
-        self.scratch.save_parts(f"counts/{chunk.name}", counts, part, self.parts)
-        numbers = count_numbers(table, training, self.layout)
-        self.scratch.save(f"numbers/{chunk.name}", numbers)
-        return ranges(numbers, self.layout)
 
-    def _merge(self, part: int) -> None:
-        counts = [self.scratch.load(f"counts/{chunk.name}", part) for chunk in self.chunks]
-        self.scratch.save(f"frequent/{part}", frequent(counts, self.layout))
+def _count(
+    layout: Layout, splitter: Splitter, shuffle: Shuffle, number: int, chunk: Chunk
+) -> list[list[float]]:
+    table = shuffle.scratch.load(chunk.file)
+    training = splitter.assign(chunk, table) == TRAIN
+    counts = count_tokens(table, training, layout)
+    shuffle.save(number, counts, token_hashes(whole(counts["token"])))
+    numbers = count_numbers(table, training, layout)
+    shuffle.scratch.save(f"numbers/{number}", numbers)
+    return ranges(numbers, layout)
+
+
+def _merge(layout: Layout, scratch: Scratch, part: int, counts: pa.Table) -> None:
+    scratch.save(f"frequent/{part}", frequent(counts, layout))

@@ -39,9 +39,9 @@ def count_numbers(table: pa.Table, training: NDArray[np.bool_], layout: Layout) 
     return pa.concat_tables(counted)
 
 
-def frequent(counts: list[pa.Table], layout: Layout) -> pa.Table:
+def frequent(counts: pa.Table, layout: Layout) -> pa.Table:
     """Adds counts up, and keeps the tokens that reach their vocabulary's minimum."""
-    merged, kept = pa.concat_tables(counts).combine_chunks(), [TOKEN_COUNTS.empty_table()]
+    merged, kept = counts.combine_chunks(), [TOKEN_COUNTS.empty_table()]
     spaces = np.asarray(merged["space"])
     order = np.argsort(spaces, kind="stable")
     # One small hash table after another is much quicker than one for all the vocabularies.

@@ -20,9 +20,9 @@ from pipeline.fit.earlier import Earlier
 from pipeline.fit.preprocessing import Preprocessing
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
-from pipeline.runners.tasks import Spread, after
+from pipeline.runners.tasks import after, deal
 from schemas.errors import UserError
-from schemas.files import local_copies, storage
+from schemas.files import storage
 from schemas.format.id_map import ORIGINS, IdMap
 from schemas.format.layout import MAX_TABLE_ROWS, Layout
 from schemas.format.manifest import (
@@ -36,6 +36,7 @@ from schemas.format.records import feature_spec
 from schemas.format.transform import STATISTICS, TOKENS, Transform, row_specs
 
 GIVEN = "given"
+TENSORFLOW_WRITES = ("", "gs")
 
 # A batch of statistics counts either tokens or numbers; its other columns hold these blanks.
 BLANKS = {
@@ -64,7 +65,7 @@ def fit(counting: Counting, engine: Engine, earlier: Earlier | None, draft: str)
         id_map = _extend(counting, engine, earlier.folder, draft)
     else:
         _reuse(earlier.folder, draft)
-    counting.scratch.once("tidy", "counts", lambda: None, consumes="counts/")
+    counting.discard_counts()
     sizes = vocabulary.sizes(f"{draft}/{VOCABULARY_FILE}", layout)
     rows = layout.reserved + 1 + sum(sizes.values())
     if rows > MAX_TABLE_ROWS:
@@ -75,20 +76,29 @@ def fit(counting: Counting, engine: Engine, earlier: Earlier | None, draft: str)
 
 def _analyse(counting: Counting, engine: Engine, draft: str) -> None:
     """Fits the graph, and writes it to the draft folder in tf.Transform's layout."""
-    layout, scratch = counting.layout, counting.scratch
+    layout, scratch, names = counting.layout, counting.scratch, [GIVEN, *counting.files]
+
+    def analysis(pipeline: beam.Pipeline, temporary: str, merged: Any) -> None:
+        dealt = deal(pipeline, scratch, "analysis", names)
+        batches = dealt | beam.Map(_load, scratch, layout, merged)
+        analyse = tft_beam.AnalyzeDataset(Preprocessing(layout, batches=len(names)))
+        with tft_beam.Context(temp_dir=temporary):
+            fitted = (batches, _adapter(layout)) | analyse
+        _ = fitted[0] | beam.Map(storage.copy_folder, f"{draft}/{TRANSFORM}")
+
     with tempfile.TemporaryDirectory(prefix="beamctr-") as local:
-        usable = not (engine.local and (storage.scheme(draft) or local_copies.has_magic(draft)))
-        folder = scratch.path("tft") if usable else local
-
-        def job(pipeline: beam.Pipeline) -> None:
-            merged, names = after(counting.job(pipeline)), [GIVEN, *counting.files]
-            batches = pipeline | Spread(names) | beam.Map(_load, scratch, layout, merged)
-            analysis = tft_beam.AnalyzeDataset(Preprocessing(layout, batches=len(names)))
-            with tft_beam.Context(temp_dir=f"{folder}/temp"):
-                fitted = (batches, _adapter(layout)) | analysis
-            _ = fitted[0] | beam.Map(storage.copy_folder, f"{draft}/{TRANSFORM}")
-
-        engine.run("fit", job, scratch, sum(chunk.rows for chunk in counting.chunks))
+        # tf.Transform's tasks exchange files through TensorFlow, which cannot use every store.
+        if engine.local or storage.scheme(draft) in TENSORFLOW_WRITES:
+            folder = local if engine.local else scratch.path("tft")
+            engine.run(
+                "fit",
+                lambda job: analysis(job, folder, after(counting.job(job))),
+                scratch,
+                counting.rows,
+            )
+        else:
+            engine.run("fit", counting.job, scratch, counting.rows)
+            Engine().run("analyse", lambda job: analysis(job, local, 0), scratch)
     scratch.once("graph", "all", lambda: scratch.track_folder(f"{draft}/{TRANSFORM}"))
     with tempfile.TemporaryDirectory(prefix="beamctr-") as local:
         metadata_io.write_metadata(
@@ -111,8 +121,7 @@ def _extend(counting: Counting, engine: Engine, earlier: str, draft: str) -> IdM
     The graph reads its vocabulary from the file, so nothing else about it changes.
     """
     layout, manifest = counting.layout, Manifest.load(earlier)
-    rows = sum(chunk.rows for chunk in counting.chunks)
-    engine.run("fit", counting.job, counting.scratch, rows)
+    engine.run("fit", counting.job, counting.scratch, counting.rows)
     _reuse(earlier, draft)
     transform, candidates = Transform(earlier, layout), []
     for table in counting.frequent_tokens():

@@ -26,7 +26,7 @@ class Preprocessing:
     batches: int  # Of statistics, all of which must reach the analyzers.
 
     def __call__(self, inputs: Tensors) -> Tensors:
-        scaled, buckets = number_graph.encode(inputs, self.layout)
+        scaled, buckets = number_graph.encode(inputs, self.layout, self.batches)
         ids = tf.cast(tf.concat([buckets, self._times(inputs["seconds"])], axis=1), tf.int64)
         hashes = tf.cast(inputs["token_hashes"], tf.int64)
         if crosses := [self._cross(field, hashes, ids) for field in self.layout.of_kind("cross")]:

@@ -25,6 +25,7 @@ from schemas.format.manifest import VOCABULARY
 
 PLACEHOLDER = b"(no token)"
 ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}
+COUNTED_KEYS = pa.schema({"key": pa.binary(), "space": pa.int32(), "count": pa.int64()})
 
 
 class RankTokens(tft_beam.experimental.PTransformAnalyzer):
@@ -40,14 +41,18 @@ class RankTokens(tft_beam.experimental.PTransformAnalyzer):
         return batches.pipeline | beam.Create([None]) | beam.Map(self._write, names)
 
     def _save(self, batch: tuple[NDArray[Any], ...]) -> str:
-        name = uuid.uuid4().hex
-        Scratch(self.base_temp_dir).save(name, counted_keys(*batch))
+        """The name of a file with a batch's tokens, or an empty one if it has none."""
+        if not len(counted := counted_keys(*batch)):
+            return ""
+        Scratch(self.base_temp_dir).save(name := uuid.uuid4().hex, counted)
         return name
 
     def _write(self, _: None, names: list[str]) -> str:
         if len(names) != self._batches:
             raise RuntimeError(f"the runner delivered {len(names)} of {self._batches} batches")
-        ranked = rank(pa.concat_tables(map(Scratch(self.base_temp_dir).load, names)), self._limits)
+        load = Scratch(self.base_temp_dir).load
+        tables = storage.each(self.base_temp_dir, load, filter(None, names))
+        ranked = rank(pa.concat_tables([COUNTED_KEYS.empty_table(), *tables]), self._limits)
         path = f"{self.base_temp_dir}/{uuid.uuid4().hex}/{VOCABULARY}"
         storage.write(path, PLACEHOLDER + b"\n" + as_lines(ranked["key"]))
         return path
@@ -74,7 +79,7 @@ def escape(keys: tf.Tensor) -> tf.Tensor:
 def counted_keys(keys: NDArray[Any], spaces: NDArray[Any], counts: NDArray[Any]) -> pa.Table:
     seen = counts > 0
     columns = [pa.array(keys[seen], pa.binary()), spaces[seen].astype(np.int32), counts[seen]]
-    return pa.table(columns, ["key", "space", "count"])
+    return pa.table(columns, schema=COUNTED_KEYS)
 
 
 def rank(counted: pa.Table, limits: Sequence[int | None]) -> pa.Table:

@@ -11,6 +11,7 @@ from pipeline.columns.arrays import as_mask, whole
 from pipeline.columns.typed import NO_TIME
 from pipeline.read.rows import BadRow
 from pipeline.runners.scratch import Scratch
+from pipeline.runners.tasks import Piece
 from pipeline.split import time_cut
 from schemas.errors import UserError
 from schemas.files import storage
@@ -38,6 +39,7 @@ class Chunk:
     slots: int = 0  # Of its long lists, and how many of those hold an item.
     items: int = 0
     first: int = 0
+    ties: tuple[int, ...] = ()  # For each time at which a split ends, its rows then that it keeps.
 
     @property
     def file(self) -> str:
@@ -46,6 +48,14 @@ class Chunk:
     def bad_rows(self, scratch: Scratch) -> list[BadRow]:
         found = json.loads(storage.read(scratch.path(f"bad/{self.name}"))) if self.bad else []
         return [BadRow(*row) for row in found]
+
+
+def per_chunk(chunks: list[Chunk], last_use: bool = False) -> list[Piece]:
+    """A task for each chunk, which gets its number and the chunk."""
+    return [
+        Piece(str(number), (number, chunk), chunk.rows, chunk.file if last_use else None)
+        for number, chunk in enumerate(chunks)
+    ]
 
 
 def chunk_rows(layout: Layout) -> int:

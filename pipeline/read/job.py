@@ -20,7 +20,7 @@ from pipeline.read.chunk import Chunk, describe, refuse_padding
 from pipeline.read.rows import BadRow
 from pipeline.runners.engine import Engine, cores
 from pipeline.runners.scratch import Scratch
-from pipeline.runners.tasks import Spread
+from pipeline.runners.tasks import deal, report
 from schemas.errors import UserError
 from schemas.format.manifest import LeftOut, Table
 
@@ -56,12 +56,12 @@ class Staging:
         work = list(sources.tasks(inputs, self.reader.chunk_bytes, bool(self.max_rows)))
 
         def job(pipeline: beam.Pipeline) -> None:
-            tasks = pipeline | Spread(work) | beam.FlatMap(self._divide)
+            tasks = deal(pipeline, self.scratch, self.stage, work) | beam.FlatMap(self._divide)
             _ = tasks | "Deal" >> beam.Reshuffle() | beam.Map(self._read)
 
         engine.run(self.stage, job, self.scratch)
-        divided = [self.scratch.result(f"{self.stage}-tasks", _name(task)) for task in work]
-        results = [self.scratch.result(self.stage, name) for names in divided for name in names]
+        divided = self.scratch.results(f"{self.stage}-tasks", map(_name, work))
+        results = self.scratch.results(self.stage, (name for names in divided for name in names))
         found = sorted((entry for one in results for entry in one["chunks"]), key=lambda e: e[0])
         staged, before, seen = [], collections.Counter[str | None](), 0
         for _, fields, parts in found:
@@ -145,7 +145,7 @@ class Staging:
         self.scratch.save(chunk.file, parsed.table)
         if parsed.bad:
             self.scratch.write(f"bad/{name}", json.dumps(parsed.bad))
-        self.scratch.tick(self.stage, name, chunk.rows + chunk.bad)
+        report(self.scratch, self.stage, name, chunk.rows, chunk.bad)
         return chunk
 
     def _too_many(self, row: BadRow, mostly_bad: bool = False) -> UserError:

@@ -5,16 +5,15 @@ retried task, or a command run again after a kill, skips whatever is finished. S
 much data would be slow, so a result holds its files' checksums, and a resumed job checks them.
 """
 
+import contextlib
 import dataclasses
 import json
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from schemas.errors import StorageError, UserError, is_environmental
 from schemas.files import storage
@@ -37,8 +36,9 @@ class Scratch:
     def done(self, stage: str, task: str = "all") -> bool:
         return storage.is_file(self.path(f"results/{stage}/{task}.json"))
 
-    def result(self, stage: str, task: str) -> Any:
-        return json.loads(storage.read(self.path(f"results/{stage}/{task}.json")))["result"]
+    def results(self, stage: str, tasks: Iterable[str]) -> list[Any]:
+        paths = (self.path(f"results/{stage}/{task}.json") for task in tasks)
+        return [record["result"] for record in storage.each(self.folder, _read_json, paths)]
 
     def once(
         self, stage: str, task: str, work: Callable[[], Any], consumes: str | None = None
@@ -60,15 +60,17 @@ class Scratch:
             _task.files[os.path.relpath(path, self.folder)] = storage.checksum(path)
 
     def track_folder(self, folder: str) -> None:
-        for file in storage.walk(folder):
+        for file in () if storage.scheme(folder) else storage.walk(folder):
             if not file.path.endswith(".partial"):
                 self.track(file.path)
 
     def is_whole(self) -> bool:
         """Whether all that an earlier attempt has finished is as it was written."""
+        if storage.scheme(self.folder):
+            return True
         results = [f.path for f in storage.walk(self.path("results")) if f.path.endswith(".json")]
         try:
-            records = [json.loads(storage.read(path)) for path in results]
+            records = list(map(_read_json, results))
             consumed = {record["consumes"] for record in records}
             return all(
                 storage.checksum(self.path(name)) == checksum
@@ -109,23 +111,9 @@ class Scratch:
         self.track(self.path(name))
 
     def save(self, name: str, table: pa.Table) -> None:
-        self._save(name, table.schema, table.combine_chunks().to_batches())
+        self.save_batches(name, table.schema, table.combine_chunks().to_batches())
 
-    def save_parts(self, name: str, table: pa.Table, part: NDArray[np.uint16], parts: int) -> None:
-        """Saves rows by partition, so that `load` can read one partition alone."""
-        ordered = table.take(np.argsort(part, kind="stable")).combine_chunks()
-        (batch,) = ordered.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
-        sizes = np.bincount(part, minlength=parts)
-        slices = zip(np.cumsum(sizes) - sizes, sizes, strict=True)
-        self._save(name, table.schema, [batch.slice(start, size) for start, size in slices])
-
-    def load(self, name: str, part: int | None = None) -> pa.Table:
-        path = self.path(name)
-        with storage.reader(path) if storage.scheme(path) else pa.memory_map(path) as source:
-            file = pa.ipc.open_file(source)
-            return file.read_all() if part is None else pa.table(file.get_batch(part))
-
-    def _save(self, name: str, schema: pa.Schema, batches: list[pa.RecordBatch]) -> None:
+    def save_batches(self, name: str, schema: pa.Schema, batches: list[pa.RecordBatch]) -> None:
         with (
             storage.writing(self.path(name), durable=False) as draft,
             pa.ipc.new_file(draft, schema) as file,
@@ -133,6 +121,30 @@ class Scratch:
             for batch in batches:
                 file.write_batch(batch)
         self.track(self.path(name))
+
+    def load(self, name: str) -> pa.Table:
+        with self._open(name) as file:
+            return file.read_all()
+
+    def batches(self, name: str, only: int | None = None) -> list[pa.RecordBatch]:
+        """What `save_batches` has saved, or `only` one of them, which is all that is read."""
+        with self._open(name, whole=only is None) as file:
+            return list(
+                map(file.get_batch, range(file.num_record_batches) if only is None else [only])
+            )
+
+    @contextlib.contextmanager
+    def _open(self, name: str, whole: bool = True) -> Iterator[pa.ipc.RecordBatchFileReader]:
+        path = self.path(name)
+        if storage.scheme(path) and whole:
+            yield pa.ipc.open_file(storage.read(path))
+            return
+        with storage.reader(path) if storage.scheme(path) else pa.memory_map(path) as source:
+            yield pa.ipc.open_file(source)
+
+
+def _read_json(path: str) -> Any:
+    return json.loads(storage.read(path))
 
 
 def resumed(work: WorkFolder, retries: bool) -> Scratch:

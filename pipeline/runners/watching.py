@@ -1,15 +1,21 @@
-"""How the launcher learns of its tasks' progress and errors, through the scratch folder."""
+"""How the launcher follows a job: its tasks' progress and errors, and its end."""
 
 import contextlib
+import signal
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from concurrent import futures
+from concurrent.futures import Future
+from typing import Any
 
 from pipeline.runners.scratch import Scratch
 from schemas.errors import StorageError, UserError
 from schemas.files import storage
-from schemas.terminal.progress import progress_bar
+from schemas.terminal.progress import log, progress_bar
 
 POLL_SECONDS = 0.5
+LISTING_SHARE = 0.05  # Of the time, however many tasks have reported.
 
 
 @contextlib.contextmanager
@@ -48,16 +54,61 @@ def showing_progress(
         bar.update(sum(int(name.split("+")[1]) for name in ticks if "+" in name) - bar.n)
 
     def watch() -> None:
-        while shown and not finished.wait(POLL_SECONDS):
-            with contextlib.suppress(OSError):  # A file was renamed during the listing.
+        pause = POLL_SECONDS
+        while shown and not finished.wait(pause):
+            started = time.monotonic()
+            with contextlib.suppress(StorageError):  # The tasks will run into it too.
                 refresh()
+            pause = max(POLL_SECONDS, (time.monotonic() - started) / LISTING_SHARE)
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     try:
         yield
-        refresh()
+        if shown:
+            refresh()
     finally:
         finished.set()
         watcher.join()
         bar.close()
+
+
+def wait_for(result: Any, output: str, cancel: Callable[[], None]) -> None:
+    """Waits for a cluster's job, and cancels it if we are interrupted or lose the lock on `output`.
+
+    The lock is held until the job has ended, so that it never runs beside its successor.
+    """
+    waiting: Future[Any] = Future()
+
+    def wait() -> None:
+        try:
+            waiting.set_result(result.wait_until_finish())
+        except Exception as error:
+            waiting.set_exception(error)
+
+    threading.Thread(target=wait, daemon=True).start()
+    try:
+        with _terminating_as_interrupt():
+            while not futures.wait([waiting], POLL_SECONDS).done:
+                storage.require_lock(output)
+    except BaseException:
+        log.warning("\nCancelling the job; Ctrl-C stops waiting for that")
+        try:
+            cancel()
+        except Exception as error:
+            log.warning("The job may still be running, so cancel it before you go on: %s", error)
+        else:
+            futures.wait([waiting])
+        raise
+    waiting.result()
+
+
+@contextlib.contextmanager
+def _terminating_as_interrupt() -> Iterator[None]:
+    """Schedulers stop a command with SIGTERM, which would otherwise leave its job running."""
+    with contextlib.ExitStack() as stack:
+        ours = threading.current_thread() is threading.main_thread()
+        if ours and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+        yield

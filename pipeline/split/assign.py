@@ -33,8 +33,7 @@ class Splitter:
     settings: DataSettings
     tenths: tuple[int, ...]
     rows: int
-    cuts: tuple[time_cut.Cut, ...] = ()
-    positions: dict[str, int] = dataclasses.field(default_factory=dict)
+    cuts: tuple[float, ...] = ()  # The times at which splits end, if they go by a time column.
 
     def assign(self, chunk: Chunk, table: pa.Table) -> NDArray[np.int8]:
         index, seed = np.arange(chunk.first, chunk.first + chunk.rows), self.settings.seed
@@ -42,8 +41,8 @@ class Splitter:
         if chunk.split:
             splits += SPLITS.index(chunk.split)
         elif self.cuts:
-            for cut in self.cuts:
-                splits += ~cut.precedes(self.positions[chunk.name], np.asarray(table["time"]))
+            for time, ties in zip(self.cuts, chunk.ties, strict=True):
+                splits += ~time_cut.precedes(np.asarray(table["time"]), time, ties)
         else:
             at_random = self.settings.split == "random"
             place = seeded.uniform(index, 2 * seed) * self.rows if at_random else index

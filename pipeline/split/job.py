@@ -1,14 +1,27 @@
 """The job that finds where the splits end, when a time column orders the rows."""
 
-import numpy as np
+import dataclasses
 
-from pipeline.read.chunk import Chunk
+import numpy as np
+import pyarrow as pa
+
+from pipeline import seeded
+from pipeline.read.chunk import Chunk, per_chunk
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
-from pipeline.runners.tasks import Piece, Tasks
+from pipeline.runners.tasks import Tasks
 from pipeline.split import time_cut
 from pipeline.split.assign import Splitter
 from schemas.settings import DataSettings
+
+TIME_COUNTS = pa.schema(
+    {
+        "rank": pa.int64(),
+        "before": pa.int64(),
+        "times": pa.list_(pa.float64()),
+        "counts": pa.list_(pa.int64()),
+    }
+)
 
 
 def plan(
@@ -18,25 +31,44 @@ def plan(
     by_time: bool,
     engine: Engine,
     scratch: Scratch,
-) -> Splitter:
-    """The splitter for these chunks. Only ordering them by a time column takes a job."""
+) -> tuple[Splitter, list[Chunk]]:
+    """The splitter, and the chunks as it needs them. Only a time column takes a job."""
     main = [chunk for chunk in chunks if chunk.split is None]
     rows = sum(chunk.rows for chunk in main)
     if not by_time:
-        return Splitter(settings, ends, rows)
+        return Splitter(settings, ends, rows), chunks
     ranks = [rows * end // 10 for end in ends]
-    brackets = [time_cut.bracket([chunk.times for chunk in main], rank) for rank in ranks]
+    found = _find_cuts(main, set(ranks), engine, scratch)
+    cuts = [found[rank] for rank in ranks]
+    ties = {chunk.name: tuple(cut.ties[at] for cut in cuts) for at, chunk in enumerate(main)}
+    chunks = [dataclasses.replace(c, times=[], ties=ties.get(c.name, ())) for c in chunks]
+    return Splitter(settings, ends, rows, tuple(cut.time for cut in cuts)), chunks
 
-    def count(file: str) -> list[time_cut.Counts]:
-        times = np.asarray(scratch.load(file)["time"])
-        return [time_cut.count(times, *bracket) for bracket in brackets]
 
-    tasks = Tasks(scratch, "order", count)
-    pieces = [Piece(chunk.name, (chunk.file,), chunk.rows) for chunk in main]
-    engine.run("order", lambda pipeline: tasks.add_to(pipeline, pieces), scratch, rows)
-    cuts = [
-        time_cut.cut([time_cut.Counts(*one) for one in per_chunk], rank)
-        for per_chunk, rank in zip(zip(*tasks.results(pieces), strict=True), ranks, strict=True)
-    ]
-    positions = {chunk.name: position for position, chunk in enumerate(main)}
-    return Splitter(settings, ends, rows, tuple(cuts), positions)
+def _find_cuts(
+    chunks: list[Chunk], ranks: set[int], engine: Engine, scratch: Scratch
+) -> dict[int, time_cut.Cut]:
+    landmarks = [chunk.times for chunk in chunks]
+    brackets = {rank: time_cut.bracket(landmarks, rank) for rank in ranks}
+    shuffle = engine.shuffle(scratch, "cuts", len(chunks), rows=0)
+
+    def count(number: int, chunk: Chunk) -> None:
+        times = np.asarray(scratch.load(chunk.file)["time"])
+        counts = [{"rank": r} | time_cut.count(times, *b)._asdict() for r, b in brackets.items()]
+        hashes = seeded.mix(np.array(list(brackets)), 0)
+        shuffle.save(number, pa.Table.from_pylist(counts, TIME_COUNTS), hashes)
+
+    tasks, pieces = Tasks(scratch, "order", count), per_chunk(chunks)
+    rows = sum(chunk.rows for chunk in chunks)
+    engine.run(
+        "order", lambda job: shuffle.regroup(tasks.add_to(job, pieces), _cuts), scratch, rows
+    )
+    return {rank: time_cut.Cut(*cut) for part in shuffle.results() for rank, cut in part}
+
+
+def _cuts(_part: int, table: pa.Table) -> list[tuple[int, time_cut.Cut]]:
+    by_rank: dict[int, list[time_cut.Counts]] = {}
+    for rank, before, *lists in zip(*table.columns, strict=True):
+        counts = time_cut.Counts(before.as_py(), *(np.asarray(one.values) for one in lists))
+        by_rank.setdefault(rank.as_py(), []).append(counts)
+    return [(rank, time_cut.cut(counts, rank)) for rank, counts in by_rank.items()]

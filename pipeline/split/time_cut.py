@@ -18,8 +18,8 @@ class Counts(NamedTuple):
     """A chunk's rows before a bracket, and its distinct times within it, with their counts."""
 
     before: int
-    times: list[float]
-    counts: list[int]
+    times: Times
+    counts: NDArray[np.int64]
 
 
 class Cut(NamedTuple):
@@ -28,9 +28,11 @@ class Cut(NamedTuple):
     time: float
     ties: list[int]
 
-    def precedes(self, chunk: int, times: Times) -> NDArray[np.bool_]:
-        tied = times == self.time
-        return np.asarray((times < self.time) | (tied & (np.cumsum(tied) <= self.ties[chunk])))
+
+def precedes(times: Times, time: float, ties: int) -> NDArray[np.bool_]:
+    """Which of a chunk's rows lie before a cut at `time`, given its share of the `ties`."""
+    tied = times == time
+    return np.asarray((times < time) | (tied & (np.cumsum(tied) <= ties)))
 
 
 def landmarks(times: Times) -> list[float]:
@@ -49,7 +51,7 @@ def bracket(all_landmarks: list[list[float]], rank: int) -> tuple[float, float]:
 
 def count(times: Times, low: float, high: float) -> Counts:
     distinct, counts = np.unique(times[(low <= times) & (times <= high)], return_counts=True)
-    return Counts(int((times < low).sum()), distinct.tolist(), counts.tolist())
+    return Counts(int((times < low).sum()), distinct, counts)
 
 
 def cut(per_chunk: list[Counts], rank: int) -> Cut:

@@ -11,12 +11,13 @@ import numpy as np
 from apache_beam.utils.shared import Shared
 
 from pipeline.encode import drift
-from pipeline.read.chunk import Chunk
+from pipeline.read.chunk import Chunk, per_chunk
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
-from pipeline.runners.tasks import Piece, Tasks
+from pipeline.runners.shuffle import Shuffle
+from pipeline.runners.tasks import Tasks
+from pipeline.split import shared_keys
 from pipeline.split.assign import TRAIN, Splitter
-from pipeline.split.shared_keys import SharedKeys
 from pipeline.write.shards import Encoder, Rows, as_examples, write_records
 from schemas.files import storage
 from schemas.format import records
@@ -44,30 +45,28 @@ class Encoding:
         # Every shard gets the same number of records. Taking a record from each in turn then
         # mixes them in proportion to their rows, however the log was sorted.
         records_each = -(-max(chunk.rows for chunk in chunks) // records.RECORD_ROWS)
-        keyed = [chunk for chunk in chunks if chunk.has_key]
-        keys = SharedKeys(self.scratch, [c.name for c in keyed], sum(c.rows for c in keyed))
+        keyed = sum(chunk.rows for chunk in chunks if chunk.has_key)
+        keys = engine.shuffle(self.scratch, "keys", len(chunks), keyed) if keyed else None
         work = functools.partial(self._encode, Shared(), keys, records_each)
-        tasks = Tasks(self.scratch, "write", work)
-        pieces = [
-            Piece(str(number), (number, chunk), chunk.rows, consumes=chunk.file)
-            for number, chunk in enumerate(chunks)
-        ]
+        tasks, pieces = Tasks(self.scratch, "write", work), per_chunk(chunks, last_use=True)
         rows = sum(chunk.rows for chunk in chunks)
 
         def job(pipeline: beam.Pipeline) -> None:
-            keys.add_to(pipeline, following=tasks.add_to(pipeline, pieces))
+            written = tasks.add_to(pipeline, pieces)
+            if keys:
+                keys.regroup(written, shared_keys.count)
 
         engine.run("write", job, self.scratch, rows)
-        return tasks.results(pieces), keys.count()
+        return tasks.results(pieces), sum(keys.results()) if keys else 0
 
     def _encode(
-        self, loaded: Shared, keys: SharedKeys, records_each: int, number: int, chunk: Chunk
+        self, loaded: Shared, keys: Shuffle | None, records_each: int, number: int, chunk: Chunk
     ) -> dict[str, Any]:
         transform = loaded.acquire(lambda: Transform(self.draft, self.layout))
         table = self.scratch.load(chunk.file)
         encoder, splits = Encoder(table, transform, self.layout), self.splitter.assign(chunk, table)
-        if chunk.has_key:
-            keys.save(chunk.name, np.asarray(table["key"]), splits)
+        if keys:
+            keys.save(number, *shared_keys.of_chunk(table, splits))
         shards = {}
         for index, split in enumerate(SPLITS):
             if len(rows := np.flatnonzero(splits == index)):

@@ -178,8 +178,12 @@ def reader(file: str | File) -> IO[bytes]:
 
 
 def read(path: str | File) -> bytes:
-    with reader(path) as file:
-        return file.read()
+    if isinstance(path, str) and not scheme(path):
+        with reader(path) as local:
+            return local.read()
+    file = stat(path) if isinstance(path, str) else path
+    with reader(file) as stream:  # Knowing the size, it takes few requests.
+        return stream.read(file.size) + stream.read()
 
 
 def read_range(file: File, start: int, size: int) -> bytes:
@@ -290,6 +294,18 @@ def link(source: str, target: str) -> None:
         with contextlib.suppress(OSError):
             return os.link(source, target)
     return copy(source, target)
+
+
+def move(source: str, target: str) -> None:
+    """Puts a scratch file in another's place at once, within one disk or bucket.
+
+    A remote source stays, so that a killed job finds it again.
+    """
+    if scheme(target):
+        copy(source, target)
+    else:
+        os.replace(source, target)
+        sync(os.path.dirname(target))
 
 
 def remove(path: str, up_to: str | None = None) -> None:

@@ -29,7 +29,7 @@ def lines(rows):
 def run(tmp_path, monkeypatch):
     """Prepares text in many small chunks and partitions, and returns each split's row numbers."""
     monkeypatch.setattr("pipeline.read.chunk.MAX_CHUNK_ROWS", 150)
-    monkeypatch.setattr("pipeline.runners.partitions.PARTITION_ROWS", 40)
+    monkeypatch.setattr("pipeline.runners.shuffle.PARTITION_ROWS", 40)
     monkeypatch.setattr(prepare, "Reader", functools.partial(Reader, chunk_bytes=4000))
 
     def run(content, name="data", schema=SCHEMA, **settings):

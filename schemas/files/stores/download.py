@@ -14,7 +14,7 @@ class Download(io.RawIOBase):
     def __init__(self, store: Store, file: File) -> None:
         self._store, self._file = store, file
         self._pieces: Pieces | None = None
-        self._jump(0)
+        self._received, self._unread, self._range = 0, memoryview(b""), FIRST_RANGE
 
     def readable(self) -> bool:
         return True

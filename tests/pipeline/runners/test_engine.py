@@ -32,13 +32,13 @@ class Rehearsal(Engine):
         super().__init__()
         self.dataflow, self.sizes = Engine(DATAFLOW), {}
 
-    def execute(self, stage, job):
+    def execute(self, stage, job, scratch):
         pipeline = self.dataflow.pipeline(stage)
         job(pipeline)
         pipeline.run()
         self.sizes[stage] = pipeline.runner.proto_pipeline.ByteSize()
         assert pipeline.options.get_all_options()["extra_packages"][0].endswith(".tar.gz")
-        super().execute(stage, job)
+        super().execute(stage, job, scratch)
 
 
 @pytest.fixture(autouse=True)

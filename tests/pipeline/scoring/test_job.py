@@ -13,7 +13,7 @@ from tests.logs import tar
 @pytest.fixture
 def scored(shop, tmp_path, monkeypatch):
     monkeypatch.setattr("pipeline.read.chunk.MAX_CHUNK_ROWS", 150)
-    monkeypatch.setattr("pipeline.runners.partitions.PARTITION_ROWS", 300)
+    monkeypatch.setattr("pipeline.runners.shuffle.PARTITION_ROWS", 300)
 
     def scored(content, **options):
         (tmp_path / "log").write_bytes(content if isinstance(content, bytes) else content.encode())

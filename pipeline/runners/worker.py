@@ -1,4 +1,4 @@
-"""The Python worker that a Spark executor starts, in place of Beam's compiled boot program."""
+"""The Python worker that Spark or Flink starts, in place of Beam's compiled boot program."""
 
 import argparse
 import os

@@ -1,0 +1,106 @@
+"""The job that scores staged chunks, keeps each group's best rows, and joins the lines."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+from apache_beam.utils.shared import Shared
+
+from pipeline.columns.arrays import whole
+from pipeline.encode import drift
+from pipeline.read.chunk import Chunk, per_chunk
+from pipeline.runners.engine import Engine
+from pipeline.runners.scratch import Scratch
+from pipeline.runners.shuffle import Shuffle, token_hashes
+from pipeline.runners.tasks import Piece, Tasks
+from pipeline.scoring import scores_csv
+from pipeline.scoring.top_k import best_rows
+from schemas.files import storage
+
+SCORES = "scores.csv"  # In the scratch folder.
+READ_TOGETHER = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Scoring:
+    run_folder: str
+    scratch: Scratch
+    key: str | None
+    top_k: int | None
+    group_by: str | None
+
+    def run(self, engine: Engine, chunks: list[Chunk]) -> list[drift.Tallies]:
+        """Writes SCORES, and returns each chunk's tallies."""
+        if not chunks:
+            self._join(0)
+            return []
+        rows, starts = (
+            sum(c.rows for c in chunks),
+            np.cumsum([0, *(c.rows + c.bad for c in chunks)]),
+        )
+        best = engine.shuffle(self.scratch, "merge", len(chunks), rows) if self.top_k else None
+        scoring = Tasks(self.scratch, "score", functools.partial(self._score, Shared(), best))
+        # A row's number in the output counts the bad rows before it too.
+        placed = [dataclasses.replace(c, first=int(starts[at])) for at, c in enumerate(chunks)]
+        pieces = per_chunk(placed, last_use=True)
+
+        def job(pipeline: beam.Pipeline) -> None:
+            lines = scoring.add_to(pipeline, pieces)
+            lines = best.regroup(lines, self._merge) if best else lines
+            everything = Piece("all", (best.parts if best else len(chunks),))
+            Tasks(self.scratch, "join", self._join).add_to(pipeline, [everything], lines)
+
+        engine.run("score", job, self.scratch, rows)
+        return scoring.results(pieces)
+
+    def _score(
+        self, loaded: Shared, best: Shuffle | None, number: int, chunk: Chunk
+    ) -> drift.Tallies:
+        from pipeline.predictor import Predictor
+
+        predictor = loaded.acquire(lambda: Predictor(self.run_folder))
+        table = self.scratch.load(chunk.file)
+        inputs = predictor.inputs(table, chunk.rows)
+        self._save(best, number, chunk, table, predictor.score(inputs))
+        return drift.tally(inputs, predictor.layout, predictor.trained_on.ranges)
+
+    def _save(
+        self, best: Shuffle | None, number: int, chunk: Chunk, table: pa.Table, probabilities: Any
+    ) -> None:
+        bad = chunk.bad_rows(self.scratch)
+        skipped = np.array([row.position for row in bad], np.int64)
+        places = np.delete(np.arange(chunk.rows + chunk.bad), skipped)
+        keys = whole(table["key"]) if chunk.has_key else pa.nulls(chunk.rows, pa.string())
+        if best and self.top_k:
+            groups = whole(table["group"]).cast(pa.string())
+            columns = {"group": groups, "row": chunk.first + places + 1, "key": keys}
+            kept = best_rows(pa.table(columns | {"probability": probabilities}), self.top_k)
+            best.save(number, kept.drop("rank"), token_hashes(whole(kept["group"])))
+            return
+        order = np.argsort(np.concatenate([places, skipped]))
+        scores = pa.concat_arrays([pa.array(probabilities), pa.nulls(len(bad), pa.float32())])
+        keys = pa.concat_arrays([keys, pa.array([row.key for row in bad], pa.string())])
+        lines = scores_csv.lines([one.take(order) for one in [keys] * bool(self.key) + [scores]])
+        self.scratch.write(f"lines/{number}", lines)
+
+    def _merge(self, part: int, candidates: pa.Table) -> None:
+        best = best_rows(candidates, self.top_k or 0)
+        # In the order of the hash, groups come the same however many partitions there are.
+        best = best.take(np.argsort(token_hashes(whole(best["group"])), kind="stable"))
+        names = ["group", "rank", "key" if self.key else "row", "probability"]
+        self.scratch.write(f"lines/{part}", scores_csv.lines(best.select(names).columns))
+
+    def _join(self, parts: int) -> None:
+        key, path = self.key, self.scratch.path(SCORES)
+        names = [self.group_by, "rank", key or "row"] if self.group_by else [key] if key else []
+        files = [self.scratch.path(f"lines/{part}") for part in range(parts)]
+        with storage.writing(path) as draft, open(draft, "wb") as file:
+            file.write(scores_csv.header([*names, "probability"]))
+            for start in range(0, parts, READ_TOGETHER):
+                file.writelines(
+                    storage.each(path, storage.read, files[start : start + READ_TOGETHER])
+                )
+        self.scratch.track(path)
