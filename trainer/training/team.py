@@ -1,6 +1,5 @@
 """Chooses the devices and processes that train together."""
 
-import contextlib
 import functools
 import json
 import os
@@ -10,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from schemas.devices import share_gpu_memory
 from schemas.errors import UserError
 from trainer.data import ALONE, Worker
 
@@ -26,14 +26,12 @@ class Team:
     @functools.cache  # A second strategy in one process would reuse the keys of its collectives.
     def create(cls, name: str) -> Self:
         """All visible GPUs, or else the CPU; and all the workers in TF_CONFIG, if it has any."""
-        for gpu in tf.config.list_physical_devices("GPU"):
-            with contextlib.suppress(RuntimeError, ValueError):  # The caller has set it up already.
-                tf.config.experimental.set_memory_growth(gpu, True)
+        share_gpu_memory()
         worker = _from_environment() if name != "mirrored" else None
         if name == "multi_worker" and not worker:
             raise UserError("--strategy multi_worker needs the cluster in the TF_CONFIG variable")
         if worker:
-            return cls(tf.distribute.MultiWorkerMirroredStrategy(), worker)
+            return cls(tf.distribute.MultiWorkerMirroredStrategy(None, _communication()), worker)
         devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
         return cls(tf.distribute.MirroredStrategy([device.name for device in devices]))
 
@@ -63,6 +61,13 @@ class Team:
         text = json.dumps(message).encode() if self.chief else b""
         codes = self.gather(np.frombuffer(text, np.uint8).astype(np.int64))
         return json.loads(codes.astype(np.uint8).tobytes())
+
+
+def _communication() -> tf.distribute.experimental.CommunicationOptions:
+    """Left to itself, TensorFlow joins several machines' GPUs in a ring over gRPC."""
+    kinds = tf.distribute.experimental.CommunicationImplementation
+    kind = kinds.NCCL if tf.config.get_visible_devices("GPU") else kinds.AUTO
+    return tf.distribute.experimental.CommunicationOptions(implementation=kind)
 
 
 def _from_environment() -> Worker | None:
