@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pipeline.prepare import prepare as prepare
     from pipeline.scoring import score as score
     from schemas.errors import UserError as UserError
+    from trainer.datasets import dataset as dataset
     from trainer.evaluation import evaluate as evaluate
     from trainer.train import train as train
 
@@ -28,6 +29,7 @@ _MODULES = {
     "Classifier": "beamctr.classifier",
     "Predictor": "pipeline.predictor",
     "UserError": "schemas.errors",
+    "dataset": "trainer.datasets",
     "draft": "pipeline.drafting.draft",
     "evaluate": "trainer.evaluation",
     "fit": "beamctr.fitting",
@@ -36,7 +38,7 @@ _MODULES = {
     "score": "pipeline.scoring",
     "train": "trainer.train",
 }
-_NEED_TENSORFLOW = {"Predictor", "evaluate", "score", "train"}
+_NEED_TENSORFLOW = {"Predictor", "dataset", "evaluate", "score", "train"}
 
 __all__ = list(_MODULES)
 

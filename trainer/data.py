@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 import tensorflow as tf
 
-from schemas.errors import UserError
+from schemas.errors import UserError, unknown
 from schemas.files import storage
 from schemas.format import records
 from schemas.format.id_map import IdMap
-from schemas.format.manifest import Manifest, Shard
+from schemas.format.manifest import SPLITS, Manifest, Shard
 from schemas.format.run import Run
 from trainer.backend import seed_graph
 from trainer.shard_stream import ShardStream, corrupt
@@ -54,6 +54,13 @@ class Data:
     def check(self, *splits: str) -> None:
         self.manifest.verify(self.folder)
         self.manifest.verify_shards(self.folder, splits)
+
+    def require_rows(self, split: str) -> None:
+        if split not in SPLITS:
+            raise UserError(unknown("split", split, SPLITS))
+        if not self.manifest.rows[split]:
+            filled = ", ".join(name for name in SPLITS if self.manifest.rows[name])
+            raise UserError(f"{self.folder} has no {split} rows; --split can be {filled}")
 
     def require_unchanged(self) -> None:
         """Refuses to go on with a transform that is no longer the one behind the records."""

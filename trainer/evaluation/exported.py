@@ -5,8 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from schemas.errors import UserError, unknown
-from schemas.format.manifest import SPLITS, Manifest
+from schemas.format.manifest import Manifest
 from schemas.format.run import Run, verified
 from schemas.format.transform import load_saved_model
 from schemas.terminal import quiet
@@ -20,11 +19,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """The metrics of metrics.json, with `auc_interval` and `calibration` besides."""
     folder, prepared = Run.locate(run), Data.open(os.fspath(data))
-    if split not in SPLITS:
-        raise UserError(unknown("split", split, SPLITS))
-    if not prepared.manifest.rows[split]:
-        filled = ", ".join(name for name in SPLITS if prepared.manifest.rows[name])
-        raise UserError(f"{prepared.folder} has no {split} rows; --split can be {filled}")
+    prepared.require_rows(split)
     finished = Run.load(folder)
     id_map = prepared.ids_since(folder)
     prepared.check(split)
