@@ -6,6 +6,7 @@ import importlib
 import json
 import os
 import threading
+from collections.abc import Callable
 from typing import Any, Literal
 
 from pipeline import summary
@@ -135,9 +136,9 @@ class _Preparation:
 
         main = [chunk for chunk in chunks if chunk.split is None]
         counting = Counting(layout, splitter, main, scratch, engine)
-        fitted = fit(counting, engine, self.earlier, self.draft)
+        fitted = fit(counting, engine, self.earlier, formats, self.draft)
         encoding = Encoding(
-            layout, splitter, scratch, self.draft, fitted.ranges, fitted.first_added
+            layout, formats, splitter, scratch, self.draft, fitted.ranges, fitted.first_added
         )
         written, shared_keys = encoding.run(engine, chunks)
 
@@ -146,8 +147,13 @@ class _Preparation:
         if not rows["train"]:
             raise UserError(f"no training rows are left of {splitter.rows}; try --split none")
         before, drafted = self.earlier and self.earlier.manifest, storage.names(self.draft)
+        plain = sources.without_queries(files)
+
+        def renamed(entries: list[Any]) -> list[Any]:
+            return [one.model_copy(update={"name": plain(one.name)}) for one in entries]
+
         described = {
-            "rows": rows | {"rejected": self._set_aside(staged.chunks)},
+            "rows": rows | {"rejected": self._set_aside(staged.chunks, plain)},
             "thinned_rows": sum(chunk.rows for chunk in chunks) - sum(rows.values()),
             "totals": {name: Totals.sum(part["totals"] for part in parts[name]) for name in SPLITS},
             "shards": {name: [part["shard"] for part in parts[name]] for name in SPLITS},
@@ -159,13 +165,13 @@ class _Preparation:
             "data_id": job,
             "transform_id": before.transform_id if before and not fitted.first_added else job,
             "ancestors": (*before.ancestors, before.transform_id) if before else (),
-            "inputs": inputs,
+            "inputs": [plain(path) for path in inputs],
             "settings": settings,
             "schema": layout.schema,
             "formats": formats,
             "ranges": fitted.ranges,
-            "tables": staged.tables,
-            "left_out": [*left_out, *staged.left_out],
+            "tables": renamed(staged.tables),
+            "left_out": renamed([*left_out, *staged.left_out]),
             "notes": _notes(shared_keys, sum(chunk.untimed for chunk in main)),
             "checksums": checksums(
                 self.draft, (n for p in FITTED for n in fnmatch.filter(drafted, p))
@@ -201,11 +207,11 @@ class _Preparation:
                 raise UserError(f"found no {name or 'training'} rows: {causes}")
         return staged, formats.model_copy(update={"decimal": formats.decimal or staged.decimal})
 
-    def _set_aside(self, chunks: list[Chunk]) -> int:
+    def _set_aside(self, chunks: list[Chunk], plain: Callable[[str], str]) -> int:
         if rejected := sum(chunk.bad for chunk in chunks):
             with storage.writing(f"{self.draft}/{REJECTED}") as path, open(path, "w") as file:
                 for row in (row for chunk in chunks for row in chunk.bad_rows(self.scratch)):
-                    file.write(json.dumps(row.report()) + "\n")
+                    file.write(json.dumps(row._replace(file=plain(row.file)).report()) + "\n")
         return rejected
 
 

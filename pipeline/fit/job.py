@@ -21,8 +21,10 @@ from pipeline.fit.preprocessing import Preprocessing
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
 from pipeline.runners.tasks import after, deal
+from schemas.devices import share_gpu_memory
 from schemas.errors import UserError
 from schemas.files import storage
+from schemas.format.formats import Formats
 from schemas.format.id_map import ORIGINS, IdMap
 from schemas.format.layout import MAX_TABLE_ROWS, Layout
 from schemas.format.manifest import (
@@ -33,9 +35,9 @@ from schemas.format.manifest import (
     Range,
 )
 from schemas.format.records import feature_spec
-from schemas.format.transform import STATISTICS, TOKENS, Transform, row_specs
+from schemas.format.transform import STATISTICS, TOKENS, open_transform, row_specs, saved_locally
 
-GIVEN = "given"
+GIVEN, ANALYSED = "given", "analysed"
 TENSORFLOW_WRITES = ("", "gs")
 
 # A batch of statistics counts either tokens or numbers; its other columns hold these blanks.
@@ -56,11 +58,15 @@ class Fitted(NamedTuple):
     first_added: int | None  # The first id that --extend has just added, if it has added any.
 
 
-def fit(counting: Counting, engine: Engine, earlier: Earlier | None, draft: str) -> Fitted:
+def fit(
+    counting: Counting, engine: Engine, earlier: Earlier | None, formats: Formats, draft: str
+) -> Fitted:
     """Puts the transform in the draft folder: a new one, or an `earlier` folder's."""
-    layout, id_map = counting.layout, None
+    layout, scratch, id_map = counting.layout, counting.scratch, None
     if not earlier:
-        _analyse(counting, engine, draft)
+        share_gpu_memory()
+        _analyse(counting, engine)
+        scratch.once("graph", "all", lambda: _save(scratch, layout, formats, draft))
     elif earlier.extend:
         id_map = _extend(counting, engine, earlier.folder, draft)
     else:
@@ -74,8 +80,8 @@ def fit(counting: Counting, engine: Engine, earlier: Earlier | None, draft: str)
     return Fitted(rows, sizes, ranges, id_map.old_rows if id_map and id_map.added else None)
 
 
-def _analyse(counting: Counting, engine: Engine, draft: str) -> None:
-    """Fits the graph, and writes it to the draft folder in tf.Transform's layout."""
+def _analyse(counting: Counting, engine: Engine) -> None:
+    """Has tf.Transform fit the graph's lanes, into the scratch folder."""
     layout, scratch, names = counting.layout, counting.scratch, [GIVEN, *counting.files]
 
     def analysis(pipeline: beam.Pipeline, temporary: str, merged: Any) -> None:
@@ -84,11 +90,11 @@ def _analyse(counting: Counting, engine: Engine, draft: str) -> None:
         analyse = tft_beam.AnalyzeDataset(Preprocessing(layout, batches=len(names)))
         with tft_beam.Context(temp_dir=temporary):
             fitted = (batches, _adapter(layout)) | analyse
-        _ = fitted[0] | beam.Map(storage.copy_folder, f"{draft}/{TRANSFORM}")
+        _ = fitted[0] | beam.Map(storage.copy_folder, scratch.path(f"{ANALYSED}/{TRANSFORM}"))
 
     with tempfile.TemporaryDirectory(prefix="beamctr-") as local:
         # tf.Transform's tasks exchange files through TensorFlow, which cannot use every store.
-        if engine.local or storage.scheme(draft) in TENSORFLOW_WRITES:
+        if engine.local or storage.scheme(scratch.folder) in TENSORFLOW_WRITES:
             folder = local if engine.local else scratch.path("tft")
             engine.run(
                 "fit",
@@ -99,12 +105,20 @@ def _analyse(counting: Counting, engine: Engine, draft: str) -> None:
         else:
             engine.run("fit", counting.job, scratch, counting.rows)
             Engine().run("analyse", lambda job: analysis(job, local, 0), scratch)
-    scratch.once("graph", "all", lambda: scratch.track_folder(f"{draft}/{TRANSFORM}"))
+    scratch.once("analysed", "all", lambda: scratch.track_folder(scratch.path(ANALYSED)))
+
+
+def _save(scratch: Scratch, layout: Layout, formats: Formats, draft: str) -> None:
+    """Writes the whole transform to the draft folder, in tf.Transform's layout."""
+    with saved_locally(open_transform(scratch.path(ANALYSED), layout, formats)) as local:
+        storage.copy_folder(local, f"{draft}/{TRANSFORM}")
+    scratch.track_folder(f"{draft}/{TRANSFORM}")
     with tempfile.TemporaryDirectory(prefix="beamctr-") as local:
         metadata_io.write_metadata(
             tft.DatasetMetadata.from_feature_spec(feature_spec(layout)), local
         )
         storage.copy_folder(local, f"{draft}/{METADATA}")
+    scratch.track_folder(f"{draft}/{METADATA}")
 
 
 def _reuse(earlier: str, draft: str) -> None:
@@ -123,7 +137,7 @@ def _extend(counting: Counting, engine: Engine, earlier: str, draft: str) -> IdM
     layout, manifest = counting.layout, Manifest.load(earlier)
     engine.run("fit", counting.job, counting.scratch, counting.rows)
     _reuse(earlier, draft)
-    transform, candidates = Transform(earlier, layout), []
+    transform, candidates = open_transform(earlier, layout, manifest.formats), []
     for table in counting.frequent_tokens():
         spaces, text = np.asarray(table["space"]), np.asarray(table["token"])
         tokens = {"tokens": text, "token_columns": _columns_of(spaces, layout)}

@@ -13,7 +13,7 @@ from pipeline.fit import number_graph
 from pipeline.fit.vocabulary import PLACEHOLDER, RankTokens, escape, prefix
 from schemas.format.layout import Field, Layout
 from schemas.format.manifest import VOCABULARY
-from schemas.format.transform import Tensors
+from schemas.format.request import Tensors
 
 PRIME = 2**31 - 1
 CROSS_FACTOR = 1_103_515_245

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from pipeline.inputs import delta
@@ -82,6 +82,17 @@ def find(patterns: dict[str | None, Sequence[str]]) -> tuple[list[Source], list[
             "the input has no files" + "".join(f"; {o.name} {o.reason}" for o in left_out[:1])
         )
     return [dataclasses.replace(source, index=at) for at, source in enumerate(found)], left_out
+
+
+def without_queries(sources: list[Source]) -> Callable[[str], str]:
+    """What makes a table's name fit to store. A signed address carries its key in its query."""
+    addresses = [s.file.path for s in sources if storage.scheme(s.file.path) in storage.WEB]
+
+    def plain(name: str) -> str:
+        longest = max(filter(name.startswith, addresses), key=len, default="")
+        return longest.partition("?")[0] + name[len(longest) :]
+
+    return plain
 
 
 def require_unchanged(file: storage.File) -> None:

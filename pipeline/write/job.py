@@ -21,9 +21,10 @@ from pipeline.split.assign import TRAIN, Splitter
 from pipeline.write.shards import Encoder, Rows, as_examples, write_records
 from schemas.files import storage
 from schemas.format import records
+from schemas.format.formats import Formats
 from schemas.format.layout import Layout
 from schemas.format.manifest import SPLITS, Range
-from schemas.format.transform import Transform
+from schemas.format.transform import open_transform
 
 SLICE_CELLS = 600_000  # Encoded at a time: few enough for the cache, and for malloc to reuse.
 
@@ -31,6 +32,7 @@ SLICE_CELLS = 600_000  # Encoded at a time: few enough for the cache, and for ma
 @dataclasses.dataclass(frozen=True)
 class Encoding:
     layout: Layout
+    formats: Formats
     splitter: Splitter
     scratch: Scratch
     draft: str
@@ -62,7 +64,7 @@ class Encoding:
     def _encode(
         self, loaded: Shared, keys: Shuffle | None, records_each: int, number: int, chunk: Chunk
     ) -> dict[str, Any]:
-        transform = loaded.acquire(lambda: Transform(self.draft, self.layout))
+        transform = loaded.acquire(lambda: open_transform(self.draft, self.layout, self.formats))
         table = self.scratch.load(chunk.file)
         encoder, splits = Encoder(table, transform, self.layout), self.splitter.assign(chunk, table)
         if keys:

@@ -1,6 +1,7 @@
 """A request to the export: raw columns as tensors, which are read as the pipeline reads cells."""
 
 import dataclasses
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,22 @@ from schemas.columns import Column
 from schemas.format import tidying
 from schemas.format.formats import Formats
 from schemas.format.layout import Layout, input_name
-from schemas.format.transform import Tensors, Transform
+
+Tensors = dict[str, tf.Tensor]
 
 DTYPES = {"token": tf.string, "number": tf.float32, "seconds": tf.float64}
 NO_TIME = np.iinfo(np.int64).min
 
 
 class Request:
-    """Turns a request's cells into the inputs of `Transform.encode`."""
+    """Turns a request's cells into the inputs of `Transform.encode`.
 
-    def __init__(self, layout: Layout, formats: Formats, transform: Transform) -> None:
-        self._layout, self._transform = layout, transform
+    `specs` are the inputs of the export, and `raw_specs` those of the transform graph, where times
+    are whole seconds, because tf.Transform's Keras layer would round a float64 to a float32.
+    """
+
+    def __init__(self, layout: Layout, formats: Formats) -> None:
+        self._layout = layout
         self._columns = {column.name: formats.apply(column) for column in layout.schema.inputs}
         shapes: dict[str, tuple[list[int | None], tf.DType]] = {}
         for column in self._columns.values():
@@ -29,12 +35,23 @@ class Request:
             if column.weights:
                 shapes[column.weights] = [None, None], tf.float32
         self.specs = {name: tf.TensorSpec(*one, input_name(name)) for name, one in shapes.items()}
+        self.raw_specs = {
+            one.name: tf.TensorSpec(
+                one.shape, tf.int64 if one.dtype == tf.float64 else one.dtype, one.name
+            )
+            for one in self.specs.values()
+        }
+
+    def raw(self, cells: Iterable[tf.Tensor]) -> Tensors:
+        """The graph's inputs, from the export's in their order."""
+        whole = (_whole_seconds(one) if one.dtype == tf.float64 else one for one in cells)
+        return dict(zip(self.raw_specs, whole, strict=True))
 
     def parse(self, examples: tf.Tensor) -> Tensors:
-        """Cells from tf.train.Examples, in which a missing value is an absent feature."""
+        """The graph's inputs from tf.train.Examples, which leave a missing value out."""
         features: dict[str, Any] = {}
-        for name, spec in self.specs.items():
-            shape, dtype = spec.shape[1:], tf.int64 if spec.dtype == tf.float64 else spec.dtype
+        for name, spec in zip(self.specs, self.raw_specs.values(), strict=True):
+            shape, dtype = spec.shape[1:], spec.dtype
             blank = {tf.string: "", tf.float32: np.nan, tf.int64: NO_TIME}[dtype]
             if shape.is_fully_defined():
                 default = tf.constant(blank, dtype, shape)
@@ -42,16 +59,13 @@ class Request:
             else:
                 features[name] = tf.io.FixedLenSequenceFeature([], dtype, True, blank)
         parsed = tf.io.parse_example(examples, features)
-        for name, cells in parsed.items():
-            if cells.dtype == tf.int64:
-                seconds = tf.cast(cells, tf.float64)
-                parsed[name] = tf.where(tf.equal(cells, NO_TIME), np.float64("nan"), seconds)
-        return parsed
+        return self.raw(parsed[name] for name in self.specs)
 
-    def rows(self, cells: Tensors) -> Tensors:
+    def rows(self, raw: Tensors, lookup: Callable[[Tensors], Tensors]) -> Tensors:
+        cells = {name: raw[spec.name] for name, spec in self.specs.items()}
         rows = tf.shape(next(iter(cells.values())))[0]
         tokens, weights = self._tokens(cells)
-        found = self._look_up(tokens, rows) | {"item_weights": weights}
+        found = self._look_up(tokens, rows, lookup) | {"item_weights": weights}
 
         def part(name: str, column: Column) -> tf.Tensor:
             if name in found:
@@ -79,14 +93,16 @@ class Request:
             tokens |= zip(names, tf.split(tidied, len(names), axis=1), strict=True)
         return tokens, weights
 
-    def _look_up(self, tokens: Tensors, rows: tf.Tensor) -> dict[str, Tensors]:
+    def _look_up(
+        self, tokens: Tensors, rows: tf.Tensor, lookup: Callable[[Tensors], Tensors]
+    ) -> dict[str, Tensors]:
         """The ids and the hashes of each token column, from one call of the graph."""
         if not (fields := self._layout.token_fields):
             return {}
         names, widths = [field.name for field in fields], [field.width for field in fields]
         sources = np.repeat(np.arange(len(fields), dtype=np.int32), widths)
         flat = tf.reshape(tf.concat([tokens[name] for name in names], axis=1), [-1])
-        found = self._transform.lookup({"tokens": flat, "token_columns": tf.tile(sources, [rows])})
+        found = lookup({"tokens": flat, "token_columns": tf.tile(sources, [rows])})
         matrices = {
             kind: tf.reshape(values, [rows, len(sources)]) for kind, values in found.items()
         }
@@ -96,8 +112,14 @@ class Request:
         }
 
 
+def _whole_seconds(seconds: tf.Tensor) -> tf.Tensor:
+    return tf.where(tf.abs(seconds) < 2.0**63, tf.cast(tf.floor(seconds), tf.int64), NO_TIME)
+
+
 def _values(cells: tf.Tensor, column: Column) -> tf.Tensor:
     """Numbers or seconds, with NaN for the missing markers."""
+    if cells.dtype == tf.int64:
+        cells = tf.where(tf.equal(cells, NO_TIME), np.float64("nan"), tf.cast(cells, tf.float64))
     blank = tf.constant(np.nan, cells.dtype)
     for marker in column.missing_numbers:
         cells = tf.where(tf.equal(cells, marker), blank, cells)

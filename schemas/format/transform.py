@@ -1,18 +1,24 @@
 """Calls a prepared folder's tf.Transform graph, with TensorFlow alone.
 
-The graph has two independent lanes. `lookup` turns tokens into ids, and `encode` turns rows, with
-their tokens looked up, into model inputs. So the pipeline looks each distinct token of a chunk up
-once and gathers, and the export looks up every cell of a request.
+The fitted graph has two independent lanes. `lookup` turns tokens into ids, and `encode` turns rows,
+with their tokens looked up, into model inputs. So the pipeline looks each distinct token of a chunk
+up once and gathers. `transform_fn` runs both lanes on raw columns, for the export and for TFX.
 """
 
+import contextlib
+import tempfile
+from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
 
-from schemas.errors import UserError
+from schemas.devices import share_gpu_memory
+from schemas.errors import StorageError, UserError
 from schemas.files import local_copies
+from schemas.format.formats import Formats
 from schemas.format.layout import Layout
 from schemas.format.manifest import TRANSFORM
+from schemas.format.request import Request, Tensors
 
 # Counted tokens and numbers, which the analyzers read. They are empty once the graph is fitted.
 STATISTICS = {
@@ -35,8 +41,6 @@ JOINED_TOKENS = {
     "token_columns": TOKENS["token_columns"],
 }
 
-Tensors = dict[str, tf.Tensor]
-
 
 def row_specs(layout: Layout) -> dict[str, tf.TensorSpec]:
     """The inputs of `encode`."""
@@ -51,6 +55,7 @@ def as_tensors(arrays: dict[str, Any]) -> Tensors:
 
 def load_saved_model(path: str) -> Any:
     """Loads a SavedModel from any storage, and names it if that fails."""
+    share_gpu_memory()
     try:
         return local_copies.for_tensorflow(path, tf.saved_model.load)
     except (OSError, tf.errors.OpError) as error:
@@ -58,11 +63,11 @@ def load_saved_model(path: str) -> Any:
 
 
 class Transform(tf.Module):
-    """The fitted graph of a prepared folder."""
+    """A prepared folder's functions, around the graph that tf.Transform has `saved`."""
 
-    def __init__(self, folder: str, layout: Layout) -> None:
+    def __init__(self, saved: Any, layout: Layout, formats: Formats) -> None:
         super().__init__()
-        self.saved = saved = load_saved_model(f"{folder}/{TRANSFORM}")
+        self.saved, request = saved, Request(layout, formats)
         specs = STATISTICS | TOKENS | row_specs(layout)
 
         def graph(given: Tensors) -> Tensors:
@@ -87,9 +92,35 @@ class Transform(tf.Module):
             ids = tf.concat([rows["token_ids"], tf.cast(found["other_ids"], tf.int32)], axis=1)
             return {"ids": ids, "numbers": found["numbers"], "item_weights": found["item_weights"]}
 
+        def transform_fn(raw: Tensors) -> Tensors:
+            """tf.Transform calls the function of this name, and has no integers but int64."""
+            found = self.encode(request.rows(raw, self.lookup))
+            found["ids"] = tf.cast(found["ids"], tf.int64)
+            return {name: tensor for name, tensor in found.items() if name in layout.tensors}
+
+        self.transform_fn = tf.function(
+            transform_fn, input_signature=[request.raw_specs], autograph=False
+        )
         self.lookup = tf.function(lookup, input_signature=[TOKENS], autograph=False)
         self.lookup_joined = tf.function(
             lookup_joined, input_signature=[JOINED_TOKENS], autograph=False
         )
         self.keys = tf.function(keys, input_signature=[TOKENS], autograph=False)
         self.encode = tf.function(encode, input_signature=[row_specs(layout)], autograph=False)
+
+
+def open_transform(folder: str, layout: Layout, formats: Formats) -> Transform:
+    """A prepared folder's graph. Format version 1 holds only the fitted lanes."""
+    saved = load_saved_model(f"{folder}/{TRANSFORM}")
+    return saved if hasattr(saved, "lookup") else Transform(saved, layout, formats)
+
+
+@contextlib.contextmanager
+def saved_locally(module: tf.Module, signatures: Any = None) -> Iterator[str]:
+    """Yields a temporary folder that holds the module as a SavedModel."""
+    with tempfile.TemporaryDirectory(prefix="beamctr-") as local:
+        try:
+            tf.saved_model.save(module, local, signatures or {})
+        except tf.errors.ResourceExhaustedError as error:
+            raise StorageError(f"cannot write {local}: {error.message}") from None
+        yield local
