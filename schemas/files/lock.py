@@ -128,6 +128,6 @@ class _Lease:
         return True
 
     def _claim(self, file: storage.File) -> dict[str, Any]:
-        with contextlib.suppress(FileNotFoundError, ValueError, storage.ChangedError):
+        with contextlib.suppress(ValueError, storage.ChangedError):
             return json.loads(storage.read(file))
         return {}

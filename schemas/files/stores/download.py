@@ -3,7 +3,7 @@
 import io
 from typing import Any
 
-from schemas.files.stores.store import File, Pieces, Store
+from schemas.files.stores.store import ChangedError, File, Pieces, Store
 
 FIRST_RANGE, LARGEST_RANGE = 256 << 10, 16 << 20
 
@@ -40,7 +40,10 @@ class Download(io.RawIOBase):
         view, filled = memoryview(buffer).cast("B"), 0
         while filled < len(view):
             if not self._unread:
-                piece = self._store.ask(self._file.path, self._receive, len(view) - filled)
+                try:
+                    piece = self._store.ask(self._file.path, self._receive, len(view) - filled)
+                except FileNotFoundError:
+                    raise ChangedError(self._file.path) from None
                 if not piece:
                     break
                 self._unread, self._received = memoryview(piece), self._received + len(piece)

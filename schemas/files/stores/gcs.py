@@ -69,10 +69,10 @@ class Gcs(Bucket):
             raise UnavailableError(f"there is no bucket {self._root}") from None
 
     def read(self, file: File, start: int, end: int) -> Pieces:
-        received, blob = io.BytesIO(), self._blob(file.path)
-        version = {"if_generation_match": int(file.stamp), "raw_download": True, "checksum": None}
+        blob = self._bucket.blob(self._key(file.path), generation=int(file.stamp))
+        received, as_stored = io.BytesIO(), {"raw_download": True, "checksum": None}
         try:
-            blob.download_to_file(received, start=start, end=end - 1, **version, **self._once)
+            blob.download_to_file(received, start=start, end=end - 1, **as_stored, **self._once)
         except _DROPPED:
             if not received.tell():
                 raise
