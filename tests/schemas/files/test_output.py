@@ -4,25 +4,17 @@ import pytest
 
 from schemas.errors import UserError
 from schemas.files import storage
-from schemas.files.output import Output
+from schemas.files.output import Output, whole_result
 from tests.logs import snapshot
+from tests.outputs import job, result
 
 
 class KilledError(Exception):
     pass
 
 
-def job(folder, name, overwrite=True):
-    with Output(str(folder), name, ("parts", "done"), overwrite) as output:
-        if not output.drafted:
-            output.start()
-            for file in "done", "parts/common", f"parts/{name}":
-                storage.write(f"{output.draft}/{file}", name)
-        output.publish()
-
-
-def result(name):
-    return dict.fromkeys(["done", "parts/common", f"parts/{name}"], name.encode())
+def whole(folder):
+    return snapshot(whole_result(str(folder), "done"))
 
 
 def test_a_result_is_replaced_only_on_request_and_other_files_stay(tmp_path):
@@ -42,7 +34,8 @@ def test_a_file_that_we_did_not_write_is_never_replaced(tmp_path, name):
     assert snapshot(tmp_path) == {name: b"mine"}
 
 
-def test_a_kill_at_any_file_operation_leaves_one_whole_result_or_no_marker(tmp_path, monkeypatch):
+@pytest.mark.parametrize("rerun", ["new", "other"])
+def test_a_kill_at_any_file_operation_leaves_one_whole_result(tmp_path, monkeypatch, rerun):
     for last in itertools.count():
         folder, operations = tmp_path / str(last), itertools.count()
         job(folder, "old")
@@ -63,10 +56,12 @@ def test_a_kill_at_any_file_operation_leaves_one_whole_result_or_no_marker(tmp_p
                 break
             except KilledError:
                 pass
-        left = snapshot(folder)
-        assert "done" not in left or left in (result("old"), result("new"))
-        job(folder, "new")
-        assert snapshot(folder) == result("new")
+        assert whole(folder) in (result("old"), result("new"))
+        with Output(str(folder), rerun, ("parts", "done"), True) as output:
+            output.start()  # Another job clears the killed one's work away, and may then fail.
+        assert whole(folder) in (result("old"), result("new"))
+        job(folder, rerun)
+        assert snapshot(folder) == result(rerun)
     assert last > 10
 
 
@@ -81,3 +76,21 @@ def test_an_unwritable_folder_is_named(tmp_path):
     (tmp_path / "file").write_text("")
     with pytest.raises(UserError, match=r"cannot write .*file/out"):
         job(tmp_path / "file/out", "new")
+
+
+def test_an_export_appears_whole_and_the_one_before_it_stays(tmp_path, monkeypatch):
+    files, link = ["assets/vocabulary", "saved_model.pb", "variables/data"], storage.link
+
+    def watched_link(source, target):
+        link(source, target)
+        for export in tmp_path.glob("export/*"):
+            assert sorted(snapshot(export)) == files
+
+    monkeypatch.setattr(storage, "link", watched_link)
+    for version in range(8, 12):
+        with Output(str(tmp_path), str(version), ("export", "done"), True) as output:
+            output.start()
+            for name in "done", *(f"export/{version}/{file}" for file in files):
+                storage.write(f"{output.draft}/{name}", str(version))
+            output.publish()
+    assert sorted(path.name for path in tmp_path.glob("export/*")) == ["10", "11"]
