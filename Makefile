@@ -2,9 +2,10 @@ SHELL := bash -o pipefail
 PYTHON ?= python3.11
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
-JOB_SERVER := build/spark/job-server.jar
+JOB_SERVERS := build/spark/job-server.jar build/flink/job-server.jar
+GCS_SERVER := build/bin/fake-gcs-server
 
-.PHONY: demo test test-spark test-cluster bench
+.PHONY: demo test test-cloud test-clusters test-long bench
 
 demo: .venv/installed
 	$(BIN)/python -m pipeline.sample --rows 200000 --output out/demo/sample.tar.gz --overwrite
@@ -17,20 +18,27 @@ test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile --ignore tests/spark
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile --ignore tests/cloud --ignore tests/clusters
 
-test-spark: .venv/installed-dev $(JOB_SERVER)
-	$(BIN)/pytest -q tests/spark/test_local.py
+test-cloud: .venv/installed-dev $(GCS_SERVER)
+	$(BIN)/pytest -q --numprocesses 2 tests/cloud
 
-test-cluster: .venv/installed-dev .venv/installed-cluster $(JOB_SERVER)
-	$(BIN)/pytest -q -s tests/spark/test_cluster.py
+test-clusters: .venv/installed-dev $(JOB_SERVERS)
+	$(BIN)/pytest -q tests/clusters/test_local.py tests/clusters/test_flink_cluster.py
+
+test-long: .venv/installed-dev .venv/installed-cluster $(JOB_SERVERS) $(GCS_SERVER)
+	$(BIN)/pytest -q -s tests/clusters/test_spark_cluster.py
+	RERUN_EVERY=1 $(BIN)/pytest -q -s tests/cloud/test_commands.py -k a_kill_at_any_call
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.run $(if $(ONLY),--only $(ONLY))
 
-$(JOB_SERVER): tests/spark/pom.xml
+build/%/job-server.jar: pipeline/runners/job_server.xml
 	rm -rf $(@D)
-	mvn --quiet --batch-mode --file $< dependency:copy-dependencies jar:jar
+	mvn --quiet --batch-mode --file $< --activate-profiles $* -Dinto="$(CURDIR)/$(@D)"
+
+$(GCS_SERVER):
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/fsouza/fake-gcs-server@v1.56.1
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

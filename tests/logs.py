@@ -1,5 +1,6 @@
 """Small synthetic logs, and ways to read results back that do not go through the trainer."""
 
+import collections
 import io
 import json
 import os
@@ -22,6 +23,7 @@ from pipeline.inputs import sources
 from pipeline.prepare import prepare
 from pipeline.read import deciding, rows
 from pipeline.read.blocks import Reader
+from pipeline.runners.engine import Engine
 from schemas.schema import Schema
 from trainer.training.loop import Loop, State
 from trainer.training.run_folder import RunFolder
@@ -76,6 +78,21 @@ class Shop(NamedTuple):
     schema = property(lambda self: self.folder / "schema.yaml")
     data = property(lambda self: self.folder / "data")
     run = property(lambda self: self.folder / "run")
+
+
+class Metered(Engine):
+    """Keeps our counters among each job's Beam metrics."""
+
+    def __init__(self, flags=()):
+        super().__init__(flags)
+        self.counters = []
+
+    def execute(self, stage, job, scratch):
+        found = super().execute(stage, job, scratch).metrics().query()["counters"]
+        self.counters.append(collections.Counter())
+        for one in found:
+            if one.key.metric.namespace == "beamctr":
+                self.counters[-1][one.key.metric.name] += one.attempted
 
 
 def shop_rows(count, seed=0, first_item=0):
@@ -219,7 +236,9 @@ def run(*arguments, **options):
 
 def snapshot(folder):
     """Every visible file's content."""
-    files = [path for path in Path(folder).rglob("*") if ".beamctr" not in path.parts]
+    files = [
+        path for path in Path(folder).rglob("*") if ".beamctr" not in path.relative_to(folder).parts
+    ]
     return {str(path.relative_to(folder)): path.read_bytes() for path in files if path.is_file()}
 
 

@@ -1,18 +1,40 @@
 """What can be checked of the cluster runners without a cluster."""
 
+import os
+import re
+import shutil
+import signal
 import subprocess
 import sys
+import threading
+import time
 
 import apache_beam as beam
 import numpy as np
 import pytest
 
+from pipeline.columns.wanted import Wanted
+from pipeline.fit.counting import Counting
+from pipeline.fit.job import fit
+from pipeline.inputs.sources import Source
 from pipeline.prepare import prepare
+from pipeline.read.blocks import Reader
+from pipeline.read.chunk import Chunk
+from pipeline.read.job import Staging
 from pipeline.runners import dataflow
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
+from pipeline.runners.watching import wait_for
 from pipeline.scoring import score
-from schemas.errors import UserError
+from pipeline.scoring.tasks import Scoring
+from pipeline.split.assign import Splitter
+from pipeline.split.job import plan
+from pipeline.write.job import Encoding
+from schemas.errors import StorageError, UserError
+from schemas.files import storage
+from schemas.format.formats import UNDECIDED
+from schemas.format.layout import Layout
+from schemas.settings import DataSettings
 from tests import logs
 
 DATAFLOW = [
@@ -84,8 +106,8 @@ def test_the_shipped_package_imports_with_its_schemas_outside_the_tree(tmp_path)
         (DATAFLOW, "/data/out", "is local, and Dataflow's workers need gs://"),
         (
             ["--runner=SparkRunner", "--spark_master_url=spark://127.0.0.1:7077"],
-            "s3://b/out",
-            "gs:// or a shared mount",
+            "/shared/out[1]",
+            "on a cluster, the output's path cannot hold",
         ),
     ],
 )
@@ -109,3 +131,93 @@ def test_a_local_file_that_workers_cannot_see_is_refused(tmp_path):
 def test_a_mistyped_beam_flag_is_refused(flag, hint):
     with pytest.raises(UserError, match=f"did you mean '{hint}'"):
         Engine([flag])
+
+
+def test_the_graphs_for_four_billion_timed_rows_are_as_small_as_for_a_few(tmp_path):
+    """The stages get 33,000 described chunks, and build their jobs for Dataflow without running."""
+    schema = logs.schema_of(f"{logs.SHOP_SCHEMA}time: seen")
+    settings, rows, sizes = DataSettings(split="time"), 121_000, {}
+    layout, times = Layout(schema, settings), np.linspace(1.7e9, 1.8e9, rows // 1024).tolist()
+
+    class Builder(Engine):
+        def run(self, stage, job, scratch, rows=None):
+            pipeline = self.pipeline(stage)
+            job(pipeline)
+            sizes[count, stage] = pipeline.to_runner_api().ByteSize()
+            raise InterruptedError
+
+    def built(stage, *arguments):
+        with pytest.raises(InterruptedError):
+            stage(*arguments)
+
+    for count in 3, 33_000:
+        engine, scratch = Builder(DATAFLOW), Scratch(str(tmp_path / str(count)))
+        chunks = [
+            Chunk(f"read-{at}", None, rows, 0, 250_000, True, times, ties=(1, 2))
+            for at in range(count)
+        ]
+        files = [
+            Source(at, storage.File(f"gs://test/{at}.gz", 30 << 20, "1")) for at in range(count)
+        ]
+        splitter = Splitter(settings, (8, 9), rows * count, (1.78e9, 1.79e9))
+        built(Staging(Reader(Wanted(schema, True), rows), scratch).run, engine, files)
+        built(plan, settings, (8, 9), chunks, True, engine, scratch)
+        built(fit, Counting(layout, splitter, chunks, scratch, engine), engine, None, UNDECIDED, "")
+        built(Encoding(layout, UNDECIDED, splitter, scratch, "", (), None).run, engine, chunks)
+        built(Scoring("", scratch, "impression", 3, "user").run, engine, chunks)
+    print(sizes)
+    for stage in "read", "order", "fit", "write", "score":
+        assert sizes[33_000, stage] < min(1_000_000, sizes[3, stage] + 30_000)
+
+
+def test_rows_and_bad_rows_are_among_beams_metrics(shop, tmp_path):
+    (tmp_path / "log.csv").write_text(shop.log.read_text() + "1,2\n3\n")
+    engine = logs.Metered()
+    prepare(
+        tmp_path / "log.csv", tmp_path / "data", schema=shop.schema, max_bad_rows=2, engine=engine
+    )
+    read, _, write = engine.counters
+    assert (read["rows"], read["bad_rows"], write["rows"]) == (4000, 2, 4000)
+
+
+@pytest.mark.parametrize("cause", ["Ctrl-C", "SIGTERM", "lost lock"])
+def test_a_clusters_job_is_cancelled_and_has_ended_before_we_go_on(cause, monkeypatch):
+    cancelled, ended = threading.Event(), []
+
+    def lost():
+        raise StorageError("taken over")
+
+    class Result:
+        def wait_until_finish(self):
+            time.sleep(0.2)
+            if cause != "lost lock":
+                os.kill(os.getpid(), signal.SIGINT if cause == "Ctrl-C" else signal.SIGTERM)
+            assert cancelled.wait(30)
+            time.sleep(0.2)
+            ended.append(True)
+
+    monkeypatch.setattr(
+        storage, "lock_checks", {"gs://b/out": lost} if cause == "lost lock" else {}
+    )
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(StorageError if cause == "lost lock" else KeyboardInterrupt):
+        wait_for(Result(), "gs://b/out/scratch", cancelled.set)
+    signal.signal(signal.SIGINT, before)
+    assert ended
+
+
+@pytest.mark.skipif(not shutil.which("java"), reason="without Java, that is what is reported")
+@pytest.mark.parametrize("runner", ["spark", "flink"])
+@pytest.mark.parametrize("jar", ["absent.jar", "http://127.0.0.1:1/server.jar"])
+def test_a_job_server_that_cannot_be_had_gets_a_way_to_build_one(
+    runner, jar, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("schemas.files.stores.store.PAUSES", ())
+    flags = (
+        f"--runner={runner}Runner",
+        f"--{runner}_job_server_jar={jar}",
+        f"--jar_cache_dir={tmp_path}",
+    )
+    with pytest.raises(UserError, match=f"--{runner}_job_server_jar, or build one") as error:
+        Engine(flags).pipeline("read")
+    assert os.path.isfile(re.search(rf"mvn -f (\S+) -P {runner}", str(error.value))[1])
