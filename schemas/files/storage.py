@@ -319,6 +319,6 @@ def remove(path: str, up_to: str | None = None) -> None:
 
 def remove_folder(folder: str) -> None:
     if scheme(folder):
-        each(folder, remove, [file.path for file in walk(folder)])
+        each(folder, remove, [file.path for file in cast(list[File], _list(folder, deep=True))])
     elif is_folder(folder):
         shutil.rmtree(absolute(folder))
