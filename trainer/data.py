@@ -138,9 +138,7 @@ class Data:
                 return {name: tf.gather(tensor, order) for name, tensor in batch.items()}
 
             order = shuffled(tf.constant(0, tf.int64), tf.range(len(shards)))
-            mixed = tf.data.Dataset.from_tensor_slices(order).interleave(
-                read, cycle, 1, downloads, True
-            )
+            mixed = tf.data.Dataset.from_tensor_slices(order).interleave(read, cycle, 1, downloads)
             # Dataset.shuffle needs a fixed seed, so a buffer size per epoch varies its order.
             buffer = SHUFFLED_WINDOWS * window + number % window
             mixed = (mixed if packed else mixed.unbatch()).shuffle(buffer, seed + 1, False)
