@@ -24,10 +24,10 @@ test-cloud: .venv/installed-dev $(GCS_SERVER)
 	$(BIN)/pytest -q --numprocesses 2 tests/cloud
 
 test-clusters: .venv/installed-dev $(JOB_SERVERS)
-	$(BIN)/pytest -q tests/clusters/test_local.py tests/clusters/test_flink_cluster.py
+	$(BIN)/pytest -q tests/clusters/test_local.py
 
 test-long: .venv/installed-dev .venv/installed-cluster $(JOB_SERVERS) $(GCS_SERVER)
-	$(BIN)/pytest -q -s tests/clusters/test_spark_cluster.py
+	$(BIN)/pytest -q -s tests/clusters/test_spark_cluster.py tests/clusters/test_flink_cluster.py
 	RERUN_EVERY=1 $(BIN)/pytest -q -s tests/cloud/test_commands.py -k a_kill_at_any_call
 
 bench: .venv/installed-bench

@@ -1,4 +1,4 @@
-"""A Flink session cluster on loopback, whose workers are processes of their own."""
+"""A Flink session cluster on loopback, whose workers are processes of their own: `make test-long`."""
 
 import json
 import os

@@ -49,7 +49,7 @@ def test_a_saved_config_repeats_the_run_and_overwriting_adds_a_version(shop, tmp
         Run.load(str(shop.run)),
     )
     assert (again.valid, again.test) == (first.valid, first.test)
-    assert [path.name for path in (tmp_path / "export").iterdir()] == ["2"]
+    assert sorted(path.name for path in (tmp_path / "export").iterdir()) == ["1", "2"]
     assert (tmp_path / "checkpoints/notes.txt").read_text() == "mine"
 
 

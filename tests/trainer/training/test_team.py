@@ -5,6 +5,7 @@ import time
 import pytest
 import tensorflow as tf
 
+from pipeline.predictor import Predictor
 from schemas.format.run import Run
 from tests import logs
 from trainer.data import Worker
@@ -126,3 +127,23 @@ def test_only_a_broken_connection_is_called_lost_contact(shop, tmp_path, monkeyp
     monkeypatch.setattr(Team, "announce", failing)
     with pytest.raises(tf.errors.InvalidArgumentError):
         train(shop.data, tmp_path, model="lr")
+
+
+def test_machines_with_gpus_talk_through_nccl_and_take_memory_as_needed(monkeypatch, shop):
+    """TensorFlow is told of a GPU that is not there, so this checks only what we ask of it."""
+    growing, made = [], []
+    for name in "list_physical_devices", "get_visible_devices":
+        monkeypatch.setattr(tf.config, name, lambda kind=None: ["a GPU"] * (kind == "GPU"))
+    monkeypatch.setattr(
+        tf.config.experimental, "set_memory_growth", lambda *call: growing.append(call)
+    )
+    monkeypatch.setattr(
+        tf.distribute, "MultiWorkerMirroredStrategy", lambda _, options: made.append(options)
+    )
+    monkeypatch.setenv(
+        "TF_CONFIG", '{"cluster": {"worker": ["a", "b"]}, "task": {"type": "worker", "index": 0}}'
+    )
+    Team.create.__wrapped__(Team, "auto")
+    assert made[0].implementation.name == "NCCL"
+    Predictor(shop.run)
+    assert growing == [("a GPU", True)] * 2
