@@ -64,9 +64,8 @@ class Download(io.RawIOBase):
         try:
             if self._pieces and (piece := next(self._pieces, b"")):
                 return piece
-            if self._pieces and not self._store.READS_RANGES:
-                return b""
-            if self._received >= self._file.size and (self._store.READS_RANGES or self._file.size):
+            sized = self._file.size or self._store.READS_RANGES
+            if self._received >= self._file.size if sized else self._pieces:
                 return b""
             size = min(LARGEST_RANGE, max(wanted, self._range))
             self._range, end = 2 * size, min(self._file.size, self._received + size)

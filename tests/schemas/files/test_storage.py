@@ -94,6 +94,13 @@ def test_a_download_resumes_for_as_long_as_it_makes_progress(site, ranges):
         storage.read(f"{site.url}/log")
 
 
+def test_a_resumed_answer_that_ends_early_and_cleanly_is_not_the_files_end(site):
+    site.cuts = iter([0] + [20_000] * 9)
+    with storage.reader(f"{site.url}/log") as file:
+        start, site.sized = file.read(10), False
+        assert start + file.read() == site.content
+
+
 def test_only_a_stall_times_out(site, monkeypatch):
     def drip(file, data):
         for start in range(0, len(data), 2500):
