@@ -58,7 +58,7 @@ def _leased(path: str, output: str, busy: UserError) -> Iterator[None]:
 
     renewer = threading.Thread(target=keep_renewing, daemon=True)
     renewer.start()
-    guarded = dict.fromkeys([output, f"{posixpath.dirname(path)}/work"], lease.check)
+    guarded = dict.fromkeys([output, posixpath.dirname(path)], lease.check)
     storage.lock_checks.update(guarded)
     try:
         yield

@@ -28,7 +28,7 @@ class WorkFolder:
         self.home, self._output = home, output
         self._all_jobs, self._job = f"{home}/work", job
         self.path = f"{self._all_jobs}/{job}"
-        self.scratch = f"{self.path}/scratch"
+        self.scratch, self._clearing = f"{self.path}/scratch", f"{home}/clearing"
         self._stack, self._started = ExitStack(), False
         self._is_new = not storage.scheme(home) and not storage.is_folder(posixpath.dirname(home))
 
@@ -50,11 +50,21 @@ class WorkFolder:
     def start(self) -> None:
         """Clears away the work of other unfinished jobs, and keeps this job's."""
         self._started = True
-        for job in set(jobs(self.home)) - {self._job}:
-            storage.remove_folder(f"{self._all_jobs}/{job}")
+        if storage.is_file(self._clearing):
+            self.clear()
+        if others := set(jobs(self.home)) - {self._job}:
+            self._remove_work([f"{self._all_jobs}/{job}" for job in others])
 
     def clear(self) -> None:
-        storage.remove_folder(self._all_jobs)
+        self._remove_work([self._all_jobs])
+
+    def _remove_work(self, folders: list[str]) -> None:
+        """Half-deleted work would look finished, so a mark says that the deleting must go on."""
+        if storage.scheme(self.home):  # Local work has checksums, and its disk may be full.
+            storage.write(self._clearing, b"")
+        for folder in folders:
+            storage.remove_folder(folder)
+        storage.remove(self._clearing)
 
     def give_up(self) -> None:
         self.clear()

@@ -128,7 +128,16 @@ class Training(Preparing):
         return run.test, weights, storage.read(f"{found}/config.yaml")
 
 
-@pytest.fixture(params=[Preparing, Training])
+class Scoring(Preparing):
+    def run(self, seed):
+        best = {"top_k": 1 + seed, "group_by": "user"}
+        score(self._shop.run, self._shop.log, f"{self.folder}/scores.csv", overwrite=True, **best)
+
+    def whole(self, folder):
+        return (folder / "scores.csv").read_text()
+
+
+@pytest.fixture(params=[Preparing, Training, Scoring])
 def command(request, cloud, shop, tmp_path):
     command = request.param(shop, cloud.folder)
 
@@ -167,8 +176,8 @@ def test_a_kill_at_any_call_of_an_overwriting_run_leaves_one_whole_result(cloud,
 
     def changed(call):
         if ".beamctr/lock" not in call:
-            states.append(cloud.files(cloud.folder))
-            states[-1].pop(".beamctr/lock", None)
+            files = cloud.files(cloud.folder).items()
+            states.append({name: one for name, one in files if not name.endswith("/lock")})
 
     cloud.proxy.behave(changed=changed)
     command.run(1)
@@ -176,7 +185,7 @@ def test_a_kill_at_any_call_of_an_overwriting_run_leaves_one_whole_result(cloud,
     new = command.result()
     assert new != old
     assert [one for one, _ in itertools.groupby(map(command.result, states))] == [old, new]
-    for state in states[RERUN_EVERY // 2 :: RERUN_EVERY]:
+    for state in states[-RERUN_EVERY // 3 :: -RERUN_EVERY]:
         cloud.restore(cloud.folder, state)
         command.run(1)
         assert command.result() == new
