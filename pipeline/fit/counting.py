@@ -39,6 +39,7 @@ class Counting:
         self._shuffle = engine.shuffle(scratch, "merge", len(chunks), distinct)
         count = functools.partial(_count, layout, splitter, self._shuffle)
         self._tasks, self._pieces = Tasks(scratch, "fit", count), per_chunk(chunks)
+        self.chunks = len(chunks)
         self._frequent = [f"frequent/{part}" for part in range(self._shuffle.parts)]
 
     @property

@@ -87,7 +87,7 @@ def _analyse(counting: Counting, engine: Engine) -> None:
     def analysis(pipeline: beam.Pipeline, temporary: str, merged: Any) -> None:
         dealt = deal(pipeline, scratch, "analysis", names)
         batches = dealt | beam.Map(_load, scratch, layout, merged)
-        analyse = tft_beam.AnalyzeDataset(Preprocessing(layout, batches=len(names)))
+        analyse = tft_beam.AnalyzeDataset(Preprocessing(layout, len(names), counting.chunks))
         with tft_beam.Context(temp_dir=temporary):
             fitted = (batches, _adapter(layout)) | analyse
         _ = fitted[0] | beam.Map(storage.copy_folder, scratch.path(f"{ANALYSED}/{TRANSFORM}"))

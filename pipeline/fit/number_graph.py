@@ -15,14 +15,14 @@ FLOAT_MAX = tf.float32.max
 
 
 def encode(
-    inputs: dict[str, tf.Tensor], layout: Layout, batches: int
+    inputs: dict[str, tf.Tensor], layout: Layout, chunks: int
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The layout's numbers [rows, numbers], and the ids of its bucket fields [rows, fields]."""
     raw = inputs["numbers"]
     if not layout.raw_numbers:
         return tf.identity(raw), tf.cast(raw, tf.int32)
     fills = [np.nan if one.fill is None else one.fill for _, one in layout.raw_numbers]
-    statistics = Statistics(inputs, fills, batches)
+    statistics = Statistics(inputs, fills, chunks)
     # Products stand in for tf.where, which is several times slower when it broadcasts.
     missing = tf.math.is_nan(raw)
     values = tf.clip_by_value(tf.where(missing, tf.zeros_like(raw), raw), -FLOAT_MAX, FLOAT_MAX)
@@ -61,8 +61,8 @@ def encode(
 class Statistics:
     """tf.Transform's analyzers, over the counted values of every number at once."""
 
-    def __init__(self, inputs: dict[str, tf.Tensor], fills: list[float], batches: int) -> None:
-        self._count, self._batches = len(fills), batches
+    def __init__(self, inputs: dict[str, tf.Tensor], fills: list[float], chunks: int) -> None:
+        self._count, self._chunks = len(fills), chunks
         sources = inputs["value_columns"]
         fill = tf.gather(tf.constant(fills, tf.float32), tf.maximum(sources, 0))
         values = tf.where(tf.math.is_nan(inputs["values"]), fill, inputs["values"])
@@ -98,7 +98,7 @@ class Statistics:
         """The quantile boundaries of the given numbers, padded with infinity."""
         (boundaries,) = tft.experimental.ptransform_analyzer(
             [self._values, self._sources, self._counts],
-            Quantiles(buckets, self._batches),
+            Quantiles(buckets, self._chunks),
             output_dtypes=[tf.float32],
             output_shapes=[[len(buckets), max(buckets.values()) - 1]],
             name="quantiles",

@@ -24,9 +24,10 @@ HOUR, THURSDAY = 3_600, 3  # 1 January 1970 was a Thursday; Monday is 0.
 class Preprocessing:
     layout: Layout
     batches: int  # Of statistics, all of which must reach the analyzers.
+    chunks: int  # Unlike the batches, they are as many on every runner.
 
     def __call__(self, inputs: Tensors) -> Tensors:
-        scaled, buckets = number_graph.encode(inputs, self.layout, self.batches)
+        scaled, buckets = number_graph.encode(inputs, self.layout, self.chunks)
         ids = tf.cast(tf.concat([buckets, self._times(inputs["seconds"])], axis=1), tf.int64)
         hashes = tf.cast(inputs["token_hashes"], tf.int64)
         if crosses := [self._cross(field, hashes, ids) for field in self.layout.of_kind("cross")]:

@@ -17,9 +17,9 @@ Histogram = tuple[NDArray[np.float32], NDArray[np.int64]]
 class Quantiles(beam.PTransform[Any, Any]):
     """Quantiles of counted values. tft.quantiles takes no such counts, and varies by runner."""
 
-    def __init__(self, buckets: dict[int, int], batches: int) -> None:
+    def __init__(self, buckets: dict[int, int], chunks: int) -> None:
         super().__init__()
-        self._buckets, self._groups = buckets, -(-batches // SKETCHES_PER_TASK)
+        self._buckets, self._groups = buckets, -(-chunks // SKETCHES_PER_TASK)
 
     def expand(self, batches: beam.PCollection[Any]) -> beam.PCollection[Any]:
         grouped = batches | beam.FlatMap(self._sketch) | "Groups" >> beam.GroupByKey()
