@@ -103,8 +103,8 @@ def _analyse(counting: Counting, engine: Engine) -> None:
                 counting.rows,
             )
         else:
-            engine.run("fit", counting.job, scratch, counting.rows)
-            Engine().run("analyse", lambda job: analysis(job, local, 0), scratch)
+            engine.run("count", counting.job, scratch, counting.rows)
+            Engine().run("fit", lambda job: analysis(job, local, 0), scratch)
     scratch.once("analysed", "all", lambda: scratch.track_folder(scratch.path(ANALYSED)))
 
 

@@ -18,6 +18,7 @@ from pipeline.runners.shuffle import Shuffle
 from pipeline.runners.watching import relaying_errors, showing_progress, wait_for
 from schemas.errors import UserError, unknown
 from schemas.files import local_copies, storage
+from schemas.terminal.progress import log
 
 Job = Callable[[beam.Pipeline], Any]
 
@@ -48,7 +49,10 @@ class Engine:
         self._given = options
         self._java = JAVA_RUNNERS.get(self.runner)
         self._server: JobServer | None = None
-        self.local = self.runner == "direct" or bool(self._java and self._java.is_local(options))
+        portable = options.view_as(flags.PortableOptions)
+        elsewhere = portable.job_endpoint or portable.environment_type not in (None, "LOOPBACK")
+        embedded = bool(self._java and self._java.is_local(options))
+        self.local = self.runner == "direct" or (embedded and not elsewhere)
         self._folder = tempfile.TemporaryDirectory(prefix="beamctr-")
 
     def check_paths(self, written: str, *read: str) -> None:
@@ -94,7 +98,12 @@ class Engine:
         """Runs a job that writes into the folder `scratch`, and returns Beam's result."""
         pipeline = self.pipeline(stage)
         job(pipeline)
-        result = pipeline.run()
+        try:
+            result = pipeline.run()
+        except KeyboardInterrupt:
+            if not self.local:
+                log.warning("\nThe %s job was being submitted; if it has started, cancel it", stage)
+            raise
         if result is None or pipeline.options.view_as(flags.TestOptions).dry_run:
             raise UserError(f"--dry_run built the {stage} job; the next needs its results")
         if self.runner != "direct":  # That one has run by now.
@@ -123,7 +132,8 @@ class Engine:
             return direct.defaults(threads)
         if self._java:
             chosen = ["--environment_cache_millis=600000"]  # Workers import TensorFlow once a job.
-            if not (self.local or self._given.view_as(flags.PortableOptions).environment_type):
+            named = self._given.view_as(flags.PortableOptions).environment_type
+            if not (named or self._java.is_local(self._given)):
                 worker = {"command": os.path.join(sysconfig.get_path("scripts"), "beamctr-worker")}
                 chosen += [
                     "--environment_type=PROCESS",

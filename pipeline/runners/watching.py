@@ -100,7 +100,8 @@ def wait_for(result: Any, output: str, cancel: Callable[[], None]) -> None:
         else:
             futures.wait([waiting])
         raise
-    waiting.result()
+    if (state := waiting.result()) != "DONE":
+        raise StorageError(f"the cluster's job ended as {state}; the same command carries on")
 
 
 @contextlib.contextmanager
