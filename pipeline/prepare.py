@@ -26,7 +26,8 @@ from pipeline.split.assign import tenths
 from pipeline.split.job import plan
 from schemas.errors import UnavailableError, UserError
 from schemas.files import storage
-from schemas.files.output import Output
+from schemas.files.output import HOME, Output
+from schemas.files.work import jobs
 from schemas.format.document import FORMAT_VERSION, fingerprint
 from schemas.format.formats import UNDECIDED, Formats
 from schemas.format.id_map import ORIGINS
@@ -102,7 +103,7 @@ def _holds(folder: str, job: str) -> bool:
         raise
     except UserError:
         return False
-    return manifest.data_id == job
+    return manifest.data_id == job and job not in jobs(f"{folder}/{HOME}")  # Nor half published.
 
 
 @dataclasses.dataclass(frozen=True)
