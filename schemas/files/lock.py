@@ -65,11 +65,13 @@ def _leased(path: str, output: str, busy: UserError) -> Iterator[None]:
     finally:
         released.set()
         renewer.join()
-        for name in guarded:
-            storage.lock_checks.pop(name, None)
-        with contextlib.suppress(StorageError):  # It is another's by now, or will lapse.
-            lease.renew()
-            storage.remove(path)
+        try:
+            with contextlib.suppress(StorageError):  # It is another's by now, or will lapse.
+                lease.renew()
+                storage.remove(path)
+        finally:
+            for name in guarded:
+                storage.lock_checks.pop(name, None)
 
 
 class _Lease:

@@ -20,7 +20,7 @@ from typing import IO, Any, TypeVar, cast
 
 from isal import isal_zlib
 
-from schemas.errors import StorageError, UserError
+from schemas.errors import StorageError, UnavailableError, UserError
 from schemas.files import stores
 from schemas.files.stores.download import Download
 from schemas.files.stores.store import THREADS, Bucket
@@ -196,9 +196,13 @@ def read_range(file: File, start: int, size: int) -> bytes:
 def _change(path: str, method: str, *arguments: Any) -> Any:
     """Calls one of a bucket's methods that write or delete."""
     require_writable(path)
-    require_lock(path)
     bucket = stores.of(path)
-    return bucket.ask(path, getattr(bucket, method), *arguments)
+
+    def attempt() -> Any:
+        require_lock(path)  # Retries can outlast a lease.
+        return getattr(bucket, method)(*arguments)
+
+    return bucket.ask(path, attempt)
 
 
 @contextlib.contextmanager
@@ -268,6 +272,8 @@ def replace(path: str, stamp: str, content: bytes) -> str:
     try:
         return bucket.ask(path, bucket.put, path, content, stamp)
     except FileNotFoundError:
+        if not stamp:
+            raise UnavailableError(f"cannot write {path}: there is no such bucket") from None
         raise ChangedError(path) from None
 
 

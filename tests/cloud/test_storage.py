@@ -41,6 +41,10 @@ def test_a_failure_on_one_prefix_drops_no_input(cloud):
 def test_a_missing_bucket_is_named(cloud):
     with pytest.raises(UnavailableError, match="bucket"):
         sources.find({None: [f"{cloud.scheme}://absent/logs"]})
+    if cloud.scheme == "gs":  # Its stand-in makes any bucket that is written to.
+        cloud.proxy.behave(lambda _: 404)
+    with pytest.raises(UnavailableError, match="bucket"):
+        job(f"{cloud.scheme}://absent/out", "new")
 
 
 def test_objects_that_stand_for_folders_are_not_input(cloud):
