@@ -9,7 +9,7 @@ import pytest
 
 from pipeline.inputs import sources
 from schemas.errors import StorageError, UnavailableError, UserError
-from schemas.files import lock, storage
+from schemas.files import lock, storage, stores
 from schemas.files.output import Output, whole_result
 from tests.cloud.proxy import DROP
 from tests.outputs import job, result
@@ -45,6 +45,16 @@ def test_a_missing_bucket_is_named(cloud):
         cloud.proxy.behave(lambda _: 404)
     with pytest.raises(UnavailableError, match="bucket"):
         job(f"{cloud.scheme}://absent/out", "new")
+
+
+def test_credentials_that_were_not_found_are_named_and_looked_for_again(cloud, monkeypatch):
+    storage.is_file(f"{cloud.folder}/log")
+    monkeypatch.setattr(stores.of(cloud.folder), "_no_credentials", "the lookup timed out")
+    cloud.proxy.behave(lambda _: 403)
+    for named in True, False:
+        with pytest.raises(UnavailableError, match="access is denied") as error:
+            storage.is_file(f"{cloud.folder}/log")
+        assert ("the lookup timed out" in str(error.value)) == named
 
 
 def test_objects_that_stand_for_folders_are_not_input(cloud):

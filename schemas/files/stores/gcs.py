@@ -34,12 +34,15 @@ class Gcs(Bucket):
 
     def __init__(self, name: str) -> None:
         super().__init__("gs", name)
-        try:
-            client = Client(project=None)
-        except auth.DefaultCredentialsError:  # A public bucket needs none.
-            client = Client.create_anonymous_client()
-        self._bucket = client.bucket(name)
         self._once: dict[str, Any] = {"retry": None, "timeout": store.STALL_SECONDS}
+
+    def _connect(self) -> str:
+        try:
+            client, reason = Client(project=None), ""
+        except auth.DefaultCredentialsError as error:
+            client, reason = Client.create_anonymous_client(), str(error)
+        self._bucket = client.bucket(self._name)
+        return reason
 
     def cause(self, error: Any) -> Cause:
         if isinstance(error, _DROPPED) or getattr(error, "retryable", False):

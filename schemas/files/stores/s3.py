@@ -37,18 +37,25 @@ class S3(Bucket):
 
     def __init__(self, name: str) -> None:
         super().__init__("s3", name)
+        self._parts = TransferConfig(PART_BYTES, multipart_chunksize=PART_BYTES)
+
+    def _connect(self) -> str:
         try:
             session = boto3.Session()
+            signed = bool(session.get_credentials())
             config = Config(
-                signature_version=None if session.get_credentials() else botocore.UNSIGNED,
+                signature_version=None if signed else botocore.UNSIGNED,
                 read_timeout=store.STALL_SECONDS,
                 max_pool_connections=store.THREADS,
                 request_checksum_calculation="when_required",  # Many other servers lack the rest.
             )
-            self._client = session.client("s3", config=config)
+            once = Config(retries={"total_max_attempts": 1})
+            self._client = session.client("s3", config=config.merge(once))
+            # This one's own retries send only the part of a large file that failed.
+            self._transfers = session.client("s3", config=config)
         except exceptions.BotoCoreError as error:
             raise UnavailableError(f"cannot use {self._root}: {error}") from None
-        self._parts = TransferConfig(PART_BYTES, multipart_chunksize=PART_BYTES)
+        return "" if signed else "neither in the variables, nor in ~/.aws, nor on the instance"
 
     def cause(self, error: Any) -> Cause:
         error = error.__context__ if isinstance(error, S3UploadFailedError) else error
@@ -84,10 +91,10 @@ class S3(Bucket):
         return self._client.put_object(Body=content, **options)["ETag"]
 
     def upload(self, local: str, path: str) -> None:
-        self._client.upload_file(local, self._name, self._key(path), Config=self._parts)
+        self._transfers.upload_file(local, self._name, self._key(path), Config=self._parts)
 
     def copy(self, source: str, path: str) -> None:
-        self._client.copy(self._object(source), self._name, self._key(path), Config=self._parts)
+        self._transfers.copy(self._object(source), self._name, self._key(path), Config=self._parts)
 
     def delete(self, path: str) -> None:
         self._client.delete_object(**self._object(path))

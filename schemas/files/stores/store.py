@@ -60,6 +60,10 @@ class Store:
         """What one of `ERRORS` means."""
         raise NotImplementedError
 
+    def denied(self) -> str:
+        """Called when access is denied. Returns what else the user should know of that."""
+        return ""
+
     def stat(self, path: str) -> File:
         raise NotImplementedError
 
@@ -84,7 +88,10 @@ class Store:
                 if cause is Cause.CHANGED:
                     raise ChangedError(path) from None
                 if cause is not Cause.PASSING or (pause := next(pauses, None)) is None:
-                    raise UnavailableError(f"cannot use {path}: {cause.value} ({error})") from None
+                    hint = self.denied() if cause is Cause.DENIED else ""
+                    raise UnavailableError(
+                        f"cannot use {path}: {cause.value} ({error}){hint}"
+                    ) from None
             time.sleep(pause * random.SystemRandom().uniform(0.5, 1))
 
 
@@ -93,6 +100,16 @@ class Bucket(Store):
 
     def __init__(self, scheme: str, name: str) -> None:
         self._name, self._root = name, f"{scheme}://{name}/"
+        self._no_credentials = self._connect()
+
+    def _connect(self) -> str:
+        """Makes the client. If that is an anonymous one, for a public bucket, it returns why."""
+        raise NotImplementedError
+
+    def denied(self) -> str:
+        if reason := self._no_credentials:  # The lookup may only have timed out.
+            self._no_credentials = self._connect()
+        return reason and f". No credentials were found: {reason}"
 
     def _key(self, path: str) -> str:
         return path[len(self._root) :]
