@@ -27,11 +27,14 @@ class Optimizer(Settings):
     initial_accumulator: PositiveFloat = 1.0
     l1: NonNegativeFloat = 0.0
     l2: NonNegativeFloat = 0.0
+    table_l2: NonNegativeFloat = 0.0
 
     @pydantic.model_validator(mode="after")
-    def _l1_needs_ftrl(self) -> Self:
+    def _check_penalties(self) -> Self:
         if self.l1 and self.name != "ftrl":
             raise ValueError("l1 needs the ftrl optimizer")
+        if self.table_l2 and self.name == "ftrl":
+            raise ValueError("table_l2 needs adagrad or adam; ftrl's l2 holds for every row")
         return self
 
 
@@ -108,6 +111,8 @@ class Config(Settings):
             raise ValueError(
                 f"dropout takes one rate, or one for each of {len(self.hidden)} layers"
             )
+        if self.dense_optimizer.table_l2:
+            raise ValueError("table_l2 is for the tables; dense_optimizer takes l2")
         DataSettings.parse(self.data or {}, "data")
         return self
 

@@ -9,8 +9,9 @@ dimension: 8
 hidden: [256, 256, 256]
 dropout: [0.5, 0.3, 0.1]
 initial_deviation: 0.03
-embedding_optimizer: adam
-wide_optimizer: adam
+# Keras's l2(0.5) and l2(0.7) on the mean loss of 256 rows have these gradients on their sum.
+embedding_optimizer: {name: adam, table_l2: 256}
+wide_optimizer: {name: adam, table_l2: 358.4}
 dense_optimizer: {name: adam, rate: 0.001, l2: 0}
 schedule: constant
 batch_size: 256

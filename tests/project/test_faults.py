@@ -83,6 +83,7 @@ def test_a_killed_trainer_ends_with_the_weights_of_an_unbroken_run(shop, tmp_pat
         "epochs": 3,
         "batch_size": 16,
         "checkpoint_rows": 1100,
+        "embedding_optimizer": {"table_l2": 0.1},
     }
     unbroken = train(shop.data, tmp_path / "unbroken", **settings)
     command = (

@@ -11,6 +11,7 @@ from schemas.format.id_map import IdMap
 from trainer.config import Optimizer
 from trainer.layers.sides import columns
 from trainer.training.optimizers import UPDATERS, Progress, read_rows
+from trainer.training.table_penalty import TablePenalty
 
 
 class EmbeddingTable:
@@ -27,6 +28,17 @@ class EmbeddingTable:
         values = tf.random.stateless_normal([self.rows, self.width], [seed, 0], stddev=deviation)
         self.variable = tf.Variable(values, name=self.name)
         self._updater = UPDATERS[self.optimizer.name](self.variable, self.optimizer)
+        self._penalty = TablePenalty(self._updater) if self.optimizer.table_l2 else None
+
+    def catch_up(self, ids: tf.Tensor) -> None:
+        """Applies the whole table's penalty to the rows that a step is about to read."""
+        if self._penalty:
+            self._penalty.catch_up(tf.unique(tf.reshape(columns(ids, self.slots), [-1]))[0])
+
+    def settle(self) -> None:
+        """Applies it to all rows, before they are used outside a step."""
+        if self._penalty:
+            self._penalty.settle()
 
     def look_up(self, ids: tf.Tensor, copy: tf.Variable | None = None) -> tf.Tensor:
         """A batch's ids to [batch, slots, width], from this table or from an export's copy."""
@@ -39,7 +51,11 @@ class EmbeddingTable:
         replica = tf.distribute.get_replica_context()
         if replica.num_replicas_in_sync > 1:  # Only the touched rows cross between replicas.
             rows, summed = _sum_by_row(*replica.all_gather((rows, summed), axis=0))
+            if self._penalty:
+                self._penalty.catch_up(rows)
         self._updater.apply(summed, progress, rows)
+        if self._penalty:
+            self._penalty.tick(progress.factor)
 
     @property
     def saved(self) -> dict[str, tf.Variable]:

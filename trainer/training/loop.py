@@ -115,6 +115,9 @@ class Loop:
                 bar.set_postfix_str(_status(loss, state), refresh=False)
                 bar.update((state.step - logged) * self.batch_size)
                 running, logged = zero, state.step
+            if saving:
+                for table in self.learner.network.tables.values():
+                    table.settle()
             if epoch_ends:
                 self._validate(state)
                 bar.set_postfix_str(_status(loss, state), refresh=False)

@@ -47,6 +47,10 @@ class Updater:
         """Updates the variable, or only its `rows`, which must be distinct."""
         raise NotImplementedError
 
+    def step_sizes(self, rows: tf.Tensor) -> tf.Tensor:
+        """How far a unit of gradient moves each weight of these rows, at the full rate."""
+        raise NotImplementedError
+
     def _penalised(self, gradient: tf.Tensor, rows: tf.Tensor | None) -> tf.Tensor:
         """Adds the gradient of l2 / 2 * |w|^2, for the weights being updated."""
         if not self.settings.l2:
@@ -62,6 +66,9 @@ class Adagrad(Updater):
 
     def fresh_slots(self, weights: tf.Tensor) -> list[tf.Tensor]:
         return [tf.fill(weights.shape, self.settings.initial_accumulator)]
+
+    def step_sizes(self, rows: tf.Tensor) -> tf.Tensor:
+        return self.settings.rate * tf.math.rsqrt(read_rows(self.slots[0], rows))
 
     def apply(self, gradient: tf.Tensor, progress: Progress, rows: tf.Tensor | None = None) -> None:
         arguments = {
@@ -84,6 +91,9 @@ class Adam(Updater):
 
     def fresh_slots(self, weights: tf.Tensor) -> list[tf.Tensor]:
         return [tf.zeros(weights.shape), tf.zeros(weights.shape)]
+
+    def step_sizes(self, rows: tf.Tensor) -> tf.Tensor:
+        return self.settings.rate / (tf.sqrt(read_rows(self.slots[1], rows)) + EPSILON)
 
     def apply(self, gradient: tf.Tensor, progress: Progress, rows: tf.Tensor | None = None) -> None:
         gradient, rate = self._penalised(gradient, rows), self.settings.rate * progress.factor

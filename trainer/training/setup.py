@@ -22,6 +22,8 @@ from trainer.training.team import Team
 MACHINE_SETTINGS = {"strategy", "xla", "checkpoint_rows"}
 # A warm start keeps the earlier run's settings, except for those that follow its data or machine.
 NOT_INHERITED = {"epochs", "batch_size", "data", *MACHINE_SETTINGS}
+# The keys that format version 1 lacks, with the values at which a run trains as it did then.
+SINCE_VERSION_1 = {"table_l2": 0}
 
 
 def choose(
@@ -75,11 +77,24 @@ def job_name(config: Config, data: Data, earlier: str | None, factory: Factory |
     # Format version 1 has cross_layers in the name of every model's run.
     learning = config.model_dump(include={"cross_layers"}) | config.to_dict()
     return fingerprint(
-        {key: value for key, value in learning.items() if key not in MACHINE_SETTINGS},
+        {
+            key: value
+            for key, value in _without_unused(learning).items()
+            if key not in MACHINE_SETTINGS
+        },
         data.manifest.data_id,
         earlier and Run.load(earlier).to_dict(),
         getattr(factory, "__qualname__", None),
     )
+
+
+def _without_unused(settings: dict[str, Any]) -> dict[str, Any]:
+    """The keys that format version 1 lacks count only where they are used."""
+    return {
+        key: _without_unused(value) if key.endswith("_optimizer") else value
+        for key, value in settings.items()
+        if key not in SINCE_VERSION_1 or value != SINCE_VERSION_1[key]
+    }
 
 
 def for_team(config: Config, data: Data, team: Team) -> Config:

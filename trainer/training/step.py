@@ -55,6 +55,8 @@ class Learner:
         draw = update * replicas + tf.cast(replica.replica_id_in_sync_group, tf.int64)
         # Dropout's seeds follow from the step and the replica, so they need no checkpoint.
         state = [_seed(v, draw) if v.dtype.is_integer else tf.identity(v) for v in network.state]
+        for table in network.tables.values():
+            table.catch_up(batch["ids"])
         loss, row_gradients, gradients, state = self.dense_step(
             [tf.identity(variable) for variable in network.trainable],
             state,

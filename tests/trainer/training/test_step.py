@@ -96,6 +96,7 @@ def has_gpu_kernel(node):
     [
         *({"model": name} for name in MODELS),
         {"embedding_optimizer": "adam", "dense_optimizer": "adagrad", "numbers": "embedded"},
+        {"embedding_optimizer": {"name": "adam", "table_l2": 1}, "wide_optimizer": {"table_l2": 1}},
         {"dense_optimizer": "ftrl", "mixed_precision": True, "batch_norm": True},
     ],
     ids=str,
@@ -119,6 +120,7 @@ def test_every_op_of_the_step_has_a_gpu_kernel(shop, settings):
 @pytest.mark.parametrize("optimizer", ["adagrad", "adam", "ftrl"])
 def test_no_tensor_in_the_step_is_as_long_as_the_table(shop, optimizer):
     data, settings = Data.open(str(shop.data)), {"name": optimizer, "l2": 0.5}
+    settings["table_l2"] = 0.5 * (optimizer != "ftrl")
     learner, _, _, arguments = step_once(
         data, embedding_optimizer=settings, wide_optimizer=settings
     )

@@ -37,6 +37,7 @@ def test_two_devices_end_with_the_weights_of_one(shop, tmp_path):
         dropout=0,
         epochs=1,
         batch_size=128,
+        embedding_optimizer={"table_l2": 0.5},
     )
     done = logs.run("-c", TWO_DEVICES, shop.data, tmp_path / "two", tmp_path / "one/config.yaml")
     assert done.returncode == 0, done.stderr
