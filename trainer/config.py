@@ -16,6 +16,7 @@ from trainer import defaults, models
 from trainer.models import CUSTOM, MODELS
 
 DEFAULT_MODEL = "deepfm"
+MOST_MEMBERS = 64
 USUAL_RATES = {"adagrad": 0.03, "adam": 0.001, "ftrl": 0.03}
 
 
@@ -55,6 +56,8 @@ class Config(Settings):
     deep: Names | None = None
     wide: Names | None = None
     initial_deviation: PositiveFloat = 0.01
+    ensemble: int = Field(1, ge=1, le=MOST_MEMBERS)
+    teaching: float = Field(0.0, ge=0, lt=1)
 
     embedding_optimizer: Optimizer
     wide_optimizer: Optimizer
@@ -111,6 +114,8 @@ class Config(Settings):
             raise ValueError(
                 f"dropout takes one rate, or one for each of {len(self.hidden)} layers"
             )
+        if self.teaching and self.ensemble == 1:
+            raise ValueError("teaching needs an ensemble of 2 or more")
         if self.dense_optimizer.table_l2:
             raise ValueError("table_l2 is for the tables; dense_optimizer takes l2")
         DataSettings.parse(self.data or {}, "data")

@@ -37,6 +37,10 @@ class Head(keras.Layer):
     def probabilities(self, logits: tf.Tensor) -> tf.Tensor:
         return tf.sigmoid(logits)
 
+    def expected_labels(self, logits: tf.Tensor) -> tf.Tensor:
+        """The probabilities among the training rows, which may be thinned."""
+        return tf.sigmoid(logits + self._thinning_offset)
+
     def row_losses(self, logits: tf.Tensor, targets: dict[str, tf.Tensor]) -> tf.Tensor:
         """Each training row's log loss, times its weight over the mean weight: [batch]."""
         logits += self._thinning_offset

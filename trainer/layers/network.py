@@ -11,12 +11,15 @@ from schemas.format.layout import Layout
 from trainer import models
 from trainer.backend import seeded
 from trainer.config import Config
+from trainer.heads import members
 from trainer.heads.head import Head
 from trainer.layers.embedding_table import EmbeddingTable
 from trainer.layers.features import FeatureLayer
 from trainer.layers.sides import choose_sides
 
 Batch = dict[str, tf.Tensor]
+
+TABLES = ("embeddings", "wide")
 
 
 class Copies(NamedTuple):
@@ -28,15 +31,24 @@ class Copies(NamedTuple):
 
 
 class DensePart(keras.Layer):
-    """Everything after the tables. Its shapes are static, so XLA can compile it."""
+    """Everything after the tables. Its shapes are static, so XLA can compile it.
 
-    def __init__(self, head: Head, features: FeatureLayer, model: keras.Layer) -> None:
+    An ensemble's members lie side by side in each table, so one lookup serves them all.
+    """
+
+    def __init__(self, head: Head, features: list[FeatureLayer], models: list[keras.Layer]) -> None:
         super().__init__(dtype="float32")
         # Checkpoints number the dense weights in the order of these layers.
-        self.head, self.features, self.model = head, features, model
+        self.head, self.features, self.models = head, features, models
 
-    def call(self, gathered: Batch, training: bool = False) -> tf.Tensor:
-        return self.head(self.model(self.features(gathered), training=training))
+    def call(self, gathered: Batch, training: bool = False) -> members.Outputs:
+        count, outputs = len(self.models), []
+        rows = {name: tf.split(gathered[name], count, axis=2) for name in TABLES if count > 1}
+        for at, (features, model) in enumerate(zip(self.features, self.models, strict=True)):
+            own = dict(gathered) | {name: parts[at] for name, parts in rows.items()}
+            branches = tf.nest.flatten(model(features(own), training=training))
+            outputs.append([self.head(branch) for branch in branches])
+        return outputs
 
 
 class Network:
@@ -56,7 +68,7 @@ class Network:
             for name, (dtype, width) in layout.tensors.items()
             if name in ("ids", "numbers", "item_weights")
         }
-        self._widths = {"embeddings": config.dimension, "wide": 1}
+        self._widths = {"embeddings": config.dimension * config.ensemble, "wide": config.ensemble}
         self._factory = factory or models.load(config.model)
         self.dense = self._build(head, "mixed_bfloat16" if config.mixed_precision else "float32")
         # In bfloat16 there are only some 2,000 logits, so predictions use a twin in float32.
@@ -86,12 +98,14 @@ class Network:
         dense = (copies.trainable, copies.state) if copies else (self.trainable, self.state)
         values = ([tf.convert_to_tensor(variable) for variable in some] for some in dense)
         gathered = self.gather(batch, copies.tables if copies else None)
-        return self._predicting.stateless_call(*values, gathered, training=False)[0]
+        return members.prediction(
+            self._predicting.stateless_call(*values, gathered, training=False)[0]
+        )
 
     def digest(self) -> str:
         """What tells this model from one that computes something else, whatever their weights."""
 
-        def forward(batch: Batch) -> tf.Tensor:
+        def forward(batch: Batch) -> members.Outputs:
             values = ([tf.identity(v) for v in some] for some in (self.trainable, self.state))
             return self.dense.stateless_call(*values, self._with_blank_rows(batch), training=True)[
                 0
@@ -120,12 +134,13 @@ class Network:
         keras.config.set_dtype_policy(precision)
         try:
             with seeded(config.seed):
-                model = self._factory(config)
-                uses = getattr(model, "uses", tuple(self._widths))
-                self.sides = choose_sides(self.layout, config, uses)
-                dense = DensePart(head, FeatureLayer(self.layout, self.sides, config), model)
+                made = [self._factory(config) for _ in range(config.ensemble)]
+                self.sides = choose_sides(self.layout, config, getattr(made[0], "uses", TABLES))
+                dense = DensePart(
+                    head, [FeatureLayer(self.layout, self.sides, config) for _ in made], made
+                )
                 two_rows = {n: tf.zeros([2, s.shape[1]], s.dtype) for n, s in self.inputs.items()}
-                logits = len(dense(self._with_blank_rows(two_rows)))
+                logits = len(dense(self._with_blank_rows(two_rows))[0][0])
         finally:
             keras.config.set_dtype_policy(policy)
         if logits != 2:

@@ -23,7 +23,7 @@ MACHINE_SETTINGS = {"strategy", "xla", "checkpoint_rows"}
 # A warm start keeps the earlier run's settings, except for those that follow its data or machine.
 NOT_INHERITED = {"epochs", "batch_size", "data", *MACHINE_SETTINGS}
 # The keys that format version 1 lacks, with the values at which a run trains as it did then.
-SINCE_VERSION_1 = {"table_l2": 0}
+SINCE_VERSION_1 = {"table_l2": 0, "ensemble": 1, "teaching": 0}
 
 
 def choose(

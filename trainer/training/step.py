@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from trainer.backend import seed_graph
 from trainer.config import Config
+from trainer.heads import members
 from trainer.layers.network import Batch, Network
 from trainer.training.optimizers import UPDATERS, Progress
 
@@ -27,6 +28,7 @@ class Learner:
     def __init__(self, network: Network, config: Config) -> None:
         self.network, self._strategy = network, tf.distribute.get_strategy()
         self._seed, optimizer = config.seed, config.dense_optimizer
+        self._teaching = config.teaching
         self._updaters = [UPDATERS[optimizer.name](one, optimizer) for one in network.trainable]
         on_gpu = bool(tf.config.list_logical_devices("GPU"))
         xla = on_gpu if config.xla is None else config.xla
@@ -91,11 +93,11 @@ class Learner:
         rows = {name: gathered[name] for name in self.network.tables}
         with tf.GradientTape() as tape:
             tape.watch((rows, trainable))
-            logits, state, penalties = self.network.dense.stateless_call(
+            outputs, state, penalties = self.network.dense.stateless_call(
                 trainable, state, gathered, training=True, return_losses=True
             )
-            losses = self.network.head.row_losses(logits, targets)
-            total = tf.reduce_sum(losses + sum(tf.cast(one, tf.float32) for one in penalties))
+            losses, minimised = members.losses(self.network.head, outputs, targets, self._teaching)
+            total = tf.reduce_sum(minimised + sum(tf.cast(one, tf.float32) for one in penalties))
         gradients = tape.gradient(total, (rows, trainable), unconnected_gradients="zero")
         return (
             tf.reduce_mean(losses),

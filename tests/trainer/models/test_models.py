@@ -114,14 +114,19 @@ def test_a_model_computes_its_formula(name, numbers):
         largest = np.where(weights[:, 2, :, None] > 0, items[:, 2], -np.inf).max(1)
         return np.stack([rows[:, 0], rows[:, 1], items[:, 0].sum(1), mean, largest, rows[:, 8]], 1)
 
-    features, v = network.dense.features, pooled("embeddings", 3)[:, :-1]  # The cross is wide only.
+    features, v = (
+        network.dense.features[0],
+        pooled("embeddings", 3)[:, :-1],
+    )  # The cross is wide only.
     linear = pooled("wide", 1).sum((1, 2))
     if name not in ("deep_crossing", "dcn_v2") and numbers != "none":
         linear += x @ features.number_weights.numpy()
     if numbers == "embedded":
         v = np.hstack([v, x[:, :, None] * features.number_vectors.numpy()])
     stacked = np.hstack([v.reshape(7, -1), x[:, : 2 * (numbers == "plain")]])
-    expected = FORMULAS[name](network.dense.model, v, stacked, linear) + network.head.bias.numpy()
+    expected = (
+        FORMULAS[name](network.dense.models[0], v, stacked, linear) + network.head.bias.numpy()
+    )
     batch = {"ids": tf.constant(ids), "numbers": x, "item_weights": weights.reshape(7, 6)}
     batch = {name: tf.convert_to_tensor(values) for name, values in batch.items()}
     assert network.logits(batch).numpy() == pytest.approx(expected, abs=1e-4)

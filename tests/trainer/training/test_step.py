@@ -69,7 +69,7 @@ def test_the_dense_part_compiles_once_under_xla_and_learns_the_same(shop):
 def test_mixed_precision_trains_in_bfloat16_and_predicts_in_float32(shop, tmp_path):
     data = Data.open(str(shop.data))
     learner, state = logs.fit(data, mixed_precision=True, hidden=16)
-    assert learner.network.dense.model.mlp.hidden[0].dense.compute_dtype == "bfloat16"
+    assert learner.network.dense.models[0].mlp.hidden[0].dense.compute_dtype == "bfloat16"
     assert {v.dtype for v in learner.variables.values() if v.dtype.is_floating} == {tf.float32}
     assert state.best_logloss == pytest.approx(logs.fit(data, hidden=16)[1].best_logloss, abs=0.003)
     train(shop.data, tmp_path, mixed_precision=True, hidden=16, batch_norm=True)
