@@ -1,4 +1,4 @@
-"""One prediction and one loss from several logits: an ensemble's members, and a model's branches."""
+"""One prediction and one loss from an ensemble's members, and from a model's branches."""
 
 from collections.abc import Sequence
 

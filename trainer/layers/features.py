@@ -75,11 +75,11 @@ class FeatureLayer(keras.Layer):
         pooled = []
         for field, vectors in zip(lists, items, strict=True):
             weights = self._weights(field, batch)[:, :, None]
-            pooled.append(_pool_list(vectors * weights, weights, field.form))
+            pooled.append(pool_list(vectors * weights, weights, field.form))
         return tf.concat([head, *pooled, tail], axis=1)
 
 
-def _pool_list(weighted: tf.Tensor, weights: tf.Tensor, pooling: str) -> tf.Tensor:
+def pool_list(weighted: tf.Tensor, weights: tf.Tensor, pooling: str) -> tf.Tensor:
     total_weight = tf.reduce_sum(tf.abs(weights), axis=1, keepdims=True)
     if pooling == "max":
         present = tf.where(tf.equal(weights, 0), tf.float32.min, weighted)

@@ -1,5 +1,6 @@
 """The models. Each is a Keras layer, built from the config, that maps `Features` to logits.
 
+One with branches returns a list of logits, whose probabilities are averaged.
 A model's class may also have:
 - `uses`: the tables that it reads, so that no other is allocated;
 - `Settings`: a subclass of `Config` with keys of its own;
@@ -23,6 +24,8 @@ MODELS = {
     "wide_deep": "trainer.models.wide_deep:WideDeep",
     "deep_crossing": "trainer.models.deep_crossing:DeepCrossing",
     "dcn_v2": "trainer.models.dcn_v2:DCNv2",
+    "fcn": "trainer.models.fcn:FCN",
+    "final_mlp": "trainer.models.final_mlp:FinalMLP",
     "fm": "trainer.models.fm:FM",
     "lr": "trainer.models.lr:LR",
 }

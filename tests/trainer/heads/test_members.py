@@ -21,8 +21,10 @@ def log_loss(probabilities):
 
 
 def test_the_prediction_is_the_mean_probability_even_where_all_are_sure():
-    assert members.mean_logit(list(LOGITS)) == pytest.approx(logit(expit(LOGITS).mean(0)), abs=1e-5)
-    assert members.mean_logit([[200.0, -200.0]] * 2) == pytest.approx([200, -200])
+    assert members.mean_logit(list(LOGITS)).numpy() == pytest.approx(
+        logit(expit(LOGITS).mean(0)), abs=1e-5
+    )
+    assert members.mean_logit([[200.0, -200.0]] * 2).numpy() == pytest.approx([200, -200])
 
 
 @pytest.mark.parametrize("teaching", [0, 0.3])
@@ -32,7 +34,7 @@ def test_each_member_learns_from_the_label_and_from_the_mean(teaching):
         outputs = [[one] for one in tf.unstack(logits)]
         shown, minimised = members.losses(HEAD, outputs, {"label": LABELS[:, None]}, teaching)
     mean = expit(LOGITS).mean(0)
-    assert shown == pytest.approx(log_loss(mean), abs=1e-5)
+    assert shown.numpy() == pytest.approx(log_loss(mean), abs=1e-5)
     expected = expit(LOGITS) - (1 - teaching) * LABELS - teaching * mean
     assert tape.gradient(minimised, logits).numpy() == pytest.approx(expected, abs=1e-5)
 

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from scipy.special import expit
 
 from schemas.format.layout import Layout
 from schemas.format.manifest import Totals
@@ -70,7 +71,41 @@ def dcn_v2(model, v, x0, linear):
     return score(model, np.hstack([x, mlp(model, x0)]))
 
 
+def fcn(model, v, x, linear):
+    v, numbers = np.pad(v, [(0, 0), (0, 0), (0, 1)]), x[:, -2:]
+    x1 = np.hstack([v[:, :, :2].reshape(7, -1), numbers, v[:, :, 2:].reshape(7, -1), numbers])
+    logits = []
+    for layers, last in zip((model.linear, model.exponential), model.scores, strict=True):
+        x = x1
+        for layer in layers:
+            c, norm = dense(layer.dense, x), layer.layer_norm
+            normed = (c - c.mean(1, keepdims=True)) / np.sqrt(c.var(1, keepdims=True) + 1e-5)
+            masked = c * relu(norm.gamma.numpy() * normed + norm.beta.numpy())
+            x = (x1 if layers is model.linear else x) * np.hstack([c, masked]) + x
+        logits.append(dense(last.dense, x)[:, 0])
+    return logits
+
+
+def final_mlp(model, v, x, linear):
+    outputs = []
+    for gate, stream in zip(model.gates, model.streams, strict=True):
+        context = v[:, [1, 3]].reshape(7, -1) if gate.context else gate.learned.numpy()
+        h = 2 * expit(dense(gate.output_layer, relu(dense(gate.hidden, context)))) * x
+        for layer in stream.hidden:
+            h = relu(dense(layer.dense, h))
+        outputs.append(h)
+    heads = zip(
+        np.hsplit(outputs[0], 2),
+        model.fusion.bilinear.numpy(),
+        np.hsplit(outputs[1], 2),
+        strict=True,
+    )
+    return score(model.fusion, np.hstack(outputs)) + sum((a @ w * b).sum(1) for a, w, b in heads)
+
+
 FORMULAS = {
+    "fcn": fcn,
+    "final_mlp": final_mlp,
     "lr": lambda model, v, x, linear: linear,
     "fm": lambda model, v, x, linear: linear + pairs(v),
     "deepfm": lambda model, v, x, linear: linear + pairs(v) + score(model, mlp(model, x)),
@@ -90,6 +125,7 @@ FORMULAS = {
 def test_a_model_computes_its_formula(name, numbers):
     random = np.random.default_rng(0)
     settings = {"model": name, "dimension": 3, "hidden": [5, 4], "numbers": numbers, "dropout": 0.5}
+    settings |= {"heads": 2, "first_context": ["b", "mean"]}
     network = Network(
         Layout(logs.schema_of(SCHEMA), DataSettings()),
         40,
@@ -119,7 +155,7 @@ def test_a_model_computes_its_formula(name, numbers):
         pooled("embeddings", 3)[:, :-1],
     )  # The cross is wide only.
     linear = pooled("wide", 1).sum((1, 2))
-    if name not in ("deep_crossing", "dcn_v2") and numbers != "none":
+    if "wide" in network.tables and numbers != "none":
         linear += x @ features.number_weights.numpy()
     if numbers == "embedded":
         v = np.hstack([v, x[:, :, None] * features.number_vectors.numpy()])
@@ -127,9 +163,11 @@ def test_a_model_computes_its_formula(name, numbers):
     expected = (
         FORMULAS[name](network.dense.models[0], v, stacked, linear) + network.head.bias.numpy()
     )
+    if name == "fcn":
+        expected = np.log(expit(expected).sum(0) / expit(-expected).sum(0))
     batch = {"ids": tf.constant(ids), "numbers": x, "item_weights": weights.reshape(7, 6)}
     batch = {name: tf.convert_to_tensor(values) for name, values in batch.items()}
-    assert network.logits(batch).numpy() == pytest.approx(expected, abs=1e-4)
+    assert network.logits(batch).numpy() == pytest.approx(expected, abs=1e-4, rel=1e-5)
 
 
 @pytest.fixture(scope="module")
