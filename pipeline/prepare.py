@@ -148,6 +148,7 @@ class _Preparation:
         if not rows["train"]:
             raise UserError(f"no training rows are left of {splitter.rows}; try --split none")
         before, drafted = self.earlier and self.earlier.manifest, storage.names(self.draft)
+        rates = {name: drift.combine(p["tallies"] for p in parts[name]) for name in SPLITS}
         plain = sources.without_queries(files)
 
         def renamed(entries: list[Any]) -> list[Any]:
@@ -162,7 +163,7 @@ class _Preparation:
             "numbers": [number.name for number in layout.numbers],
             "table_rows": fitted.table_rows,
             "vocabulary_sizes": fitted.vocabulary_sizes,
-            "rates": {name: drift.combine(p["tallies"] for p in parts[name]) for name in SPLITS},
+            "rates": rates,
             "data_id": job,
             "transform_id": before.transform_id if before and not fitted.first_added else job,
             "ancestors": (*before.ancestors, before.transform_id) if before else (),
@@ -173,7 +174,8 @@ class _Preparation:
             "ranges": fitted.ranges,
             "tables": renamed(staged.tables),
             "left_out": renamed([*left_out, *staged.left_out]),
-            "notes": _notes(shared_keys, sum(chunk.untimed for chunk in main)),
+            "notes": _notes(shared_keys, sum(chunk.untimed for chunk in main))
+            + drift.mostly_new(rates),
             "checksums": checksums(
                 self.draft, (n for p in FITTED for n in fnmatch.filter(drafted, p))
             ),

@@ -90,3 +90,14 @@ def combine(tallies: Iterable[Tallies]) -> dict[str, Rates]:
         for name, one in totals.items()
         if one.cells
     }
+
+
+def mostly_new(rates: dict[str, dict[str, Rates]]) -> list[str]:
+    """A note on each column whose test rows, unlike its training rows, are mostly unknown."""
+    return [
+        f"{name} is new to the model in {rate.oov:.0%} of the test rows, and in {before:.0%} of "
+        "the training rows"
+        for name, rate in rates["test"].items()
+        for before in [rates["train"][name].oov or 0]
+        if (rate.oov or 0) > max(0.5, before + 0.2)
+    ]

@@ -183,7 +183,7 @@ def test_the_sample_has_the_real_layout_and_rates(tmp_path):
 def test_rows_without_a_time_train_and_are_remarked_on(run, tmp_path):
     train, _, _ = run(lines(range(95)) + "1,95,a,\n" * 5, schema=SCHEMA + "time: t")
     assert train.count(95) == 5
-    assert Manifest.load(str(tmp_path / "data")).notes == (
+    assert Manifest.load(str(tmp_path / "data")).notes[:1] == (
         "5 rows have no time, and count as the earliest",
     )
 
