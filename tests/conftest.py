@@ -1,8 +1,11 @@
 import os
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import settings
+from sklearn.metrics import roc_auc_score
 
 # Cloud clients otherwise probe a metadata address for credentials.
 os.environ |= {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true"}
@@ -26,6 +29,21 @@ def shop(tmp_path_factory):
     prepare(shop.log, shop.data, schema=shop.schema, min_count=3, oov_buckets=2)
     train(shop.data, shop.run, hidden=[16, 8], dimension=4, dropout=0.1, batch_norm=True)
     return shop
+
+
+@pytest.fixture(scope="session")
+def tastes(tmp_path_factory):
+    """A log whose clicks come only from products of users' and items' vectors, and their AUC."""
+    folder, random = tmp_path_factory.mktemp("tastes"), np.random.default_rng(0)
+    user, item = random.integers(0, [[300], [150]], (2, 30_000))
+    logits = (random.normal(size=(300, 3))[user] * random.normal(size=(150, 3))[item]).sum(axis=1)
+    clicked = random.random(len(logits)) < 1 / (1 + np.exp(-logits))
+    pd.DataFrame({"y": clicked, "user": user, "item": item}).to_csv(folder / "log.csv", index=False)
+    (folder / "schema.yaml").write_text(
+        "label: y\nsplit: time\nfeatures: [categorical: [user, item]]"
+    )
+    prepare(folder / "log.csv", folder / "data", schema=folder / "schema.yaml")
+    return folder, roc_auc_score(clicked[27_000:], logits[27_000:])
 
 
 @pytest.fixture(scope="session")

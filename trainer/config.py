@@ -56,6 +56,7 @@ class Config(Settings):
     deep: Names | None = None
     wide: Names | None = None
     initial_deviation: PositiveFloat = 0.01
+    oov_rate: float = Field(0.005, ge=0, le=0.1)
     ensemble: int = Field(1, ge=1, le=MOST_MEMBERS)
     teaching: float = Field(0.0, ge=0, lt=1)
 
@@ -64,7 +65,7 @@ class Config(Settings):
     dense_optimizer: Optimizer
     schedule: Literal["decay", "plateau", "constant"] = "decay"
     epochs: NonNegativeInt = Field(
-        description="passes over the training rows (default: by their number)"
+        description="passes over the training rows (default: a search on validation rows)"
     )
     batch_size: PositiveInt = Field(
         description="rows per step, over all devices (default: by their number)"
@@ -87,11 +88,14 @@ class Config(Settings):
         rows: int = 4,
         clicks: int = 1,
         factory: models.Factory | None = None,
+        changes: dict[str, Any] | None = None,
     ) -> "Config":
         """The given settings, over the model's defaults for this many training rows and clicks."""
         name = given.get("model", DEFAULT_MODEL)
         model = factory or (models.load(name) if name in list(MODELS) else None)
         usual = defaults.for_data(rows, clicks, getattr(model, "defaults", {}))
+        if changes:  # They apply to the optimizers that the user has named, too.
+            usual = merge(merge(usual, given), changes)
         return _with_own_keys(getattr(model, "Settings", Config)).parse(merge(usual, given), source)
 
     @staticmethod
@@ -159,13 +163,20 @@ def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 def assignments(texts: Iterable[str]) -> dict[str, Any]:
     """Settings from `KEY=VALUE` texts, such as `hidden=[400,400]` or `wide_optimizer.l1=2`."""
-    settings: dict[str, Any] = {}
+    values = {}
     for text in texts:
         path, equals, written = text.partition("=")
         if not equals:
             raise UserError(f"--set takes KEY=VALUE, got {text!r}")
         is_list = "," in written and written[:1] not in "[{"
-        value = parse_yaml(f"[{written}]" if is_list else written, f"--set {path}")
+        values[path] = parse_yaml(f"[{written}]" if is_list else written, f"--set {path}")
+    return nested(values)
+
+
+def nested(values: dict[str, Any]) -> dict[str, Any]:
+    """Settings from values whose keys may have dots in them."""
+    settings: dict[str, Any] = {}
+    for path, value in values.items():
         *parents, key = path.split(".")
         place = settings
         for parent in parents:

@@ -15,6 +15,7 @@ from schemas.format.id_map import IdMap
 from schemas.format.manifest import SPLITS, Manifest, Shard
 from schemas.format.run import Run
 from trainer.backend import seed_graph
+from trainer.new_ids import Hiding
 from trainer.shard_stream import ShardStream, corrupt
 
 Batch = dict[str, tf.Tensor]
@@ -25,6 +26,7 @@ WINDOW_BYTES = 8 << 20  # Rows are decoded and permuted this many bytes at a tim
 SHUFFLED_WINDOWS = 4  # Records are shuffled within this many windows.
 READ_BUFFER = 128 << 10
 EVEN_SHARES = 1.02
+HELD_OUT = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,12 +46,26 @@ class Data:
 
     folder: str
     manifest: Manifest
+    held_out: bool = False  # Whether one training record in HELD_OUT validates instead.
     _failures: list[Exception] = dataclasses.field(default_factory=list)  # Of remote reads.
 
     @classmethod
     def open(cls, folder: str) -> Self:
         folder = Manifest.locate(folder)
         return cls(folder, Manifest.load(folder))
+
+    def rows(self, split: str) -> int:
+        """A split's rows; about so many, where some are held out."""
+        if not self.held_out or split == "test":
+            return self.manifest.rows[split]
+        return self.manifest.rows["train"] * (1 if split == "valid" else HELD_OUT - 1) // HELD_OUT
+
+    def holding_out(self) -> Self:
+        return dataclasses.replace(self, held_out=True)
+
+    def stored_as(self, split: str) -> str:
+        """The split whose shards hold these rows."""
+        return "train" if self.held_out and split == "valid" else split
 
     def check(self, *splits: str) -> None:
         self.manifest.verify(self.folder)
@@ -90,14 +106,20 @@ class Data:
         return IdMap.between(Run.load(run).data(run), self.manifest, self.folder, run)
 
     def training(
-        self, batch_size: int, batches: int, seed: int, start: int = 0, worker: Worker = ALONE
+        self,
+        batch_size: int,
+        batches: int,
+        seed: int,
+        start: int = 0,
+        worker: Worker = ALONE,
+        oov_rate: float = 0.0,
     ) -> tf.data.Dataset:
         """Endless epochs of `batches` batches each, from batch number `start` on.
 
         The order depends only on the arguments, so a run resumes exactly. The rows that are left
         for an epoch's last batch are joined by some from its start.
         """
-        shuffled = self.shuffling("train", seed, worker)
+        shuffled = self.shuffling("train", seed, worker, oov_rate)
 
         def epoch(number: tf.Tensor) -> tf.data.Dataset:
             return shuffled(number).repeat().rebatch(batch_size, drop_remainder=True).take(batches)
@@ -106,7 +128,7 @@ class Data:
         return epochs.skip(start % batches).map(widened).repeat().prefetch(8)
 
     def shuffling(
-        self, split: str, seed: int, worker: Worker = ALONE
+        self, split: str, seed: int, worker: Worker = ALONE, oov_rate: float = 0.0
     ) -> Callable[[tf.Tensor], tf.data.Dataset]:
         """A function from an epoch's number to this worker's shuffled rows, in large batches."""
         shards, by_row = self._share(split, worker)
@@ -118,7 +140,7 @@ class Data:
         record_rows = sum(shard.rows for shard in shards) / len(shards) / turns if packed else 1
         window = max(1, int(self._window_rows() / max(1, record_rows)))
         cycle = -(-len(shards) // -(-len(shards) // OPEN_SHARDS))
-        reader = self._reader(shards, cycle)
+        reader, hiding = self._records(split, shards, cycle), Hiding(self.manifest, oov_rate)
         downloads = min(cycle, DOWNLOADS) if storage.scheme(self.folder) else None
 
         def read(shard: tf.Tensor) -> tf.data.Dataset:
@@ -133,6 +155,8 @@ class Data:
 
             def permuted(index: tf.Tensor, serialized: tf.Tensor) -> Batch:
                 batch = self._decode(serialized)
+                if "ids" in batch:
+                    batch["ids"] = hiding(batch["ids"], tf.stack([(seed << 20) + number, -index]))
                 order = tf.range(tf.shape(batch["label"])[0])
                 order = shuffled(index, order[worker.index :: worker.count] if by_row else order)
                 return {name: tf.gather(tensor, order) for name, tensor in batch.items()}
@@ -151,14 +175,14 @@ class Data:
         shards, by_row = self._share(split, worker)
         packed = self.manifest.settings.records == "packed"
         window = max(1, self._window_rows() // (records.RECORD_ROWS if packed else 1))
-        stream = tf.data.Dataset.range(len(shards)).flat_map(self._reader(shards, 1))
+        stream = tf.data.Dataset.range(len(shards)).flat_map(self._records(split, shards, 1))
         stream = stream.shard(worker.count, worker.index) if by_row else stream
         decoded = stream.batch(window).map(lambda serialized: widened(self._decode(serialized)), 2)
         return decoded.rebatch(batch_size).prefetch(2)
 
     def _share(self, split: str, worker: Worker) -> tuple[list[Shard], bool]:
         """Whole shards if they divide evenly; otherwise all of them, to be divided by row."""
-        shards = list(self.manifest.shards[split])
+        shards = list(self.manifest.shards[self.stored_as(split)])
         shares: list[list[Shard]] = [[] for _ in range(worker.count)]
         rows = np.zeros(worker.count)
         for shard in sorted(shards, key=lambda shard: -shard.rows):
@@ -167,6 +191,22 @@ class Data:
         if rows.max() > EVEN_SHARES * rows.min():
             return shards, True
         return sorted(shares[worker.index], key=shards.index), False
+
+    def _records(
+        self, split: str, shards: list[Shard], together: int
+    ) -> Callable[[tf.Tensor], tf.data.Dataset]:
+        """Like `_reader`, less the records that are held out of this split."""
+        reader = self._reader(shards, together)
+
+        def belongs(place: tf.Tensor, _record: tf.Tensor) -> tf.Tensor:
+            return tf.equal(tf.equal(place % HELD_OUT, 1), split == "valid")
+
+        def kept(shard: tf.Tensor) -> tf.data.Dataset:
+            # Counting from the shard's number gives shards of a few records their share too.
+            numbered = reader(shard).enumerate(tf.cast(shard, tf.int64))
+            return numbered.filter(belongs).map(lambda _, record: record)
+
+        return kept if self.held_out and split != "test" else reader
 
     def _reader(self, shards: list[Shard], together: int) -> Callable[[tf.Tensor], tf.data.Dataset]:
         """A function from a position among `shards` to that shard's records."""

@@ -1,6 +1,5 @@
 """From a prepared folder to a finished run: fit the weights, then evaluate, export and report."""
 
-import contextlib
 import os
 from typing import Any
 
@@ -9,17 +8,24 @@ import yaml
 
 from schemas.errors import UserError
 from schemas.files import storage
+from schemas.files.output import HOME
+from schemas.files.work import jobs
+from schemas.format.document import fingerprint
 from schemas.format.manifest import SPLITS
-from schemas.format.run import Run
+from schemas.format.run import Run, Trial
 from schemas.terminal import quiet
 from schemas.terminal.progress import log
+from trainer.config import Config, merge
 from trainer.data import Data
 from trainer.export import export
 from trainer.models import CUSTOM, Factory
 from trainer.report.page import render
-from trainer.training import checkpoints, setup
+from trainer.search import ladder
+from trainer.search.defaults import Search, choosing_rows
+from trainer.training import checkpoints, setup, version_1
 from trainer.training.loop import Loop, State
-from trainer.training.run_folder import CONFIG, REPORT, RunFolder, chiefs_folder
+from trainer.training.run_folder import CONFIG, REPORT, RunFolder
+from trainer.training.session import Session
 from trainer.training.team import Team
 
 Path = str | os.PathLike[str]
@@ -55,80 +61,62 @@ def train(
         raise UserError("pass the model's class, or a function of the config, and not a layer")
     factory = model if callable(model) else None
     settings |= {"model": CUSTOM if factory else model} if model else {}
-    chosen = setup.choose(
-        os.fspath(config) if config else None, settings, earlier, prepared, factory
-    )
-    team = Team.create(chosen.strategy)
-    chosen = setup.for_team(chosen, prepared, team)
+    name = os.fspath(config) if config else None
+    given = setup.given_settings(name, settings, earlier)
+    first = setup.configure(given, prepared, name or "settings", factory)
+    setup.require_data_as_configured(first, prepared, name)
+    team = Team.create(first.strategy)
+
+    def configure(changes: dict[str, Any]) -> Config:
+        return setup.for_team(
+            setup.configure(given, prepared, factory=factory, changes=changes), prepared, team
+        )
+
+    first = configure({})
     prepared.check(*SPLITS)
     for note in prepared.manifest.notes if team.chief else ():
         log.info("note: %s", note)
-    job = setup.job_name(chosen, prepared, earlier, factory)
-    network = setup.network(prepared, chosen, team, factory)
-    state = State(model=network.digest() if factory else None)
-    with contextlib.ExitStack() as stack:
-        try:
-            run_folder, resume = _open_folder(stack, team, folder, job, state.model, overwrite)
-            if run_folder.path:
-                loop = Loop(
-                    setup.learner(network, chosen, team), prepared, chosen, team, run_folder
-                )
-                finish(loop, fit(loop, state, resume, earlier, progress))
-        except LOST_CONTACT as error:
-            if team.worker.count == 1:
-                raise
-            raise UserError(
-                "lost contact with another worker; start all workers again to resume "
-                f"({error.message.strip().splitlines()[0][:200]})"
-            ) from None
+    rows = None if "epochs" in given or earlier else choosing_rows(prepared)
+    job = f"{setup.job_name(first, prepared, earlier, factory)}-once"
+    if rows:  # A setting that is given at its default value changes only the later trials.
+        longer = configure(ladder.longer_run(first, rows, strength=1, epochs=1))
+        digest = factory and setup.network(prepared, first, team, factory).digest()
+        job = fingerprint(job, setup.job_name(longer, prepared, None, factory), digest)
+    # An unfinished run of format version 1 goes on as it was, with no search.
+    then = setup.given_settings(
+        name, merge(version_1.NAMED_CONFIGS.get(name, {}), settings), earlier
+    )
+    as_it_was = setup.for_team(
+        setup.configure({"oov_rate": 0} | then, prepared, factory=factory), prepared, team
+    )
+    old_job = setup.job_name(as_it_was, prepared, earlier, factory)
+    if old_job in jobs(f"{folder}/{HOME}"):
+        first, job, rows = as_it_was, old_job, None
+    session = Session(prepared, team, factory, earlier, overwrite, progress)
+    try:
+        with session.folder(folder, job) as run_folder:
+            if run_folder.path and rows:
+                search = Search(session, run_folder, rows, configure)
+                finish(run_folder, *search.run(), search.trials)
+            elif run_folder.path:
+                finish(run_folder, *session.fit(first, run_folder), [])
+    except LOST_CONTACT as error:
+        if team.worker.count == 1:
+            raise
+        raise UserError(
+            "lost contact with another worker; start all workers again to resume "
+            f"({error.message.strip().splitlines()[0][:200]})"
+        ) from None
     return Run.load(folder) if team.chief else None
 
 
-def _open_folder(
-    stack: contextlib.ExitStack,
-    team: Team,
-    folder: str,
-    job: str,
-    model: str | None,
-    overwrite: bool,
-) -> tuple[RunFolder, int | None]:
-    """The run's folder, and the step to resume from. The chief decides for every worker."""
-    run_folder, verdict = None, {}
-    if team.chief:
-        try:
-            run_folder = stack.enter_context(chiefs_folder(folder, job, overwrite))
-            resume = run_folder.last_whole(model, overwrite) if run_folder.path else None
-            verdict = {"path": run_folder.path, "resume": resume, "job": job}
-        except UserError as error:
-            verdict = {"error": str(error)}
-    verdict = team.announce(verdict)
-    if "error" in verdict:
-        raise UserError(verdict["error"])
-    if verdict["job"] != job:
-        raise UserError("this worker's config or data differs from the chief's")
-    return run_folder or RunFolder(verdict["path"]), verdict["resume"]
-
-
-def fit(loop: Loop, state: State, resume: int | None, earlier: str | None, progress: bool) -> State:
-    """Trains from the step `resume`, an `earlier` run or the start, to the best weights."""
-    if resume is not None:
-        log.info("Resuming from step %s", f"{resume:,}")
-        state = State(**checkpoints.restore(loop.folder.checkpoint(resume), loop.learner))
-    elif earlier:
-        path, id_map = f"{earlier}/{Run.load(earlier).checkpoint}", loop.data.ids_since(earlier)
-        before = checkpoints.restore(path, loop.learner, id_map)
-        state.earlier_steps = before["earlier_steps"] + before["step"]
-    loop.run(state, progress)
-    return state
-
-
-def finish(loop: Loop, state: State) -> None:
+def finish(folder: RunFolder, loop: Loop, state: State, trials: list[Trial]) -> None:
     """Scores the fitted weights, and has the chief publish them with their export and report."""
     data, config, network = loop.data, loop.config, loop.learner.network
     data.require_unchanged()
     scores = {split: loop.scores(split) for split in ("valid", "test")}
-    loop.folder.close()
-    if not (output := loop.folder.output):
+    folder.close()
+    if not (output := folder.output):
         return
     versions = [name.split("/")[0] for name in storage.names(f"{output.folder}/export")]
     version = 1 + max(map(int, filter(str.isdecimal, versions)), default=0)
@@ -136,7 +124,9 @@ def finish(loop: Loop, state: State) -> None:
         model=config.model,
         valid=scores["valid"] and scores["valid"].summary(),
         test=scores["test"] and scores["test"].summary(),
-        train_seconds=state.seconds,
+        train_seconds=sum(one.seconds for one in trials if not one.chosen or not data.rows("valid"))
+        + state.seconds,
+        search=tuple(trials),
         rows_per_second=state.step * loop.batch_size / state.seconds,
         steps=state.step,
         checkpoint=checkpoints.name(state.best_step or 0),

@@ -8,6 +8,8 @@ numbers: plain
 dimension: 4
 hidden: [64, 64, 64]
 dropout: 0
+batch_norm: false
+oov_rate: 0
 initial_deviation: 0.03
 embedding_optimizer: adam
 dense_optimizer: {name: adam, rate: 0.001, l2: 0}

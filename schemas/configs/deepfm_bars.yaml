@@ -8,6 +8,8 @@ model: deepfm
 dimension: 16
 hidden: [1000, 1000, 1000, 1000, 1000]
 dropout: 0.2
+batch_norm: false
+oov_rate: 0
 # Gradients are summed over the batch, so 1e-5 on the mean loss is 0.1 here.
 embedding_optimizer: {name: adam, rate: 0.001, l2: 0, table_l2: 0.1}
 wide_optimizer: {name: adam, rate: 0.001, l2: 0, table_l2: 0.1}

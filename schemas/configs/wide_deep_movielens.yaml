@@ -23,6 +23,8 @@ wide: movieId x userRatedMovie1
 dimension: 10
 hidden: [128, 128]
 dropout: 0
+batch_norm: false
+oov_rate: 0
 embedding_optimizer: adam
 wide_optimizer: adam
 dense_optimizer: {name: adam, rate: 0.001, l2: 0}

@@ -89,6 +89,11 @@ class Output(WorkFolder):
         """Records files as this job's, before it writes them into the folder."""
         self._save_ledger(self._ledger() | dict.fromkeys(names, self._attempt()))
 
+    def withdraw(self) -> None:
+        """Removes what this job has written, into the folder and into its draft."""
+        self._remove(self.claimed())
+        storage.remove_folder(self.draft)
+
     def publish(self) -> None:
         """Replaces the earlier result by the draft. After a kill, a second call finishes this."""
         drafts = [name for name in storage.names(self.draft) if not name.endswith(".partial")]
@@ -143,7 +148,7 @@ class Output(WorkFolder):
 
     def give_up(self) -> None:
         """Hours of training are worth keeping, even if the run was then refused."""
-        written = [*self.claimed(), *storage.names(self.draft)]
+        written = [*self.claimed(), *storage.names(self.path)]
         if not self.drafted and not any(name.endswith(".npz") for name in written):
             self._remove(self.claimed())
             super().give_up()

@@ -8,8 +8,27 @@ from schemas.files import storage
 from schemas.files.output import SAVED_MODEL
 from schemas.format.document import Document
 from schemas.format.manifest import VOCABULARY, Manifest
+from schemas.validation import Settings
 
 EXPORT_EXTRAS = "assets.extra"
+
+
+class Trial(Settings):
+    """A run of the default search, with its validation metrics at the epoch it would export."""
+
+    settings: dict[str, Any]
+    epoch: int | None = None
+    step: int | None = None
+    logloss: float | None = None
+    auc: float | None = None
+    seconds: float = 0.0
+    chosen: bool = False
+
+    def __str__(self) -> str:
+        tried = ", ".join(f"{key} {value}" for key, value in self.settings.items())
+        return f"{tried}: " + (
+            "diverged" if self.logloss is None else f"log loss {self.logloss:.4f}"
+        )
 
 
 class Run(Document):
@@ -26,6 +45,11 @@ class Run(Document):
     steps: int
     checkpoint: str  # Of the exported weights, relative to the run folder.
     export: str
+    search: tuple[Trial, ...] = ()
+
+    @property
+    def exported_step(self) -> int:
+        return int(re.sub(r"\D", "", self.checkpoint))
 
     def data(self, folder: str) -> Manifest:
         """The manifest of the data that this run trained on, which its export carries."""

@@ -32,8 +32,10 @@ features:
 def test_criteos_sample_from_archive_to_scores(real_data, tmp_path):
     manifest = prepare(real_data / "dac_small.tar.gz", tmp_path / "data")
     assert (manifest.rows["train"], sum(manifest.rows.values())) == (109_711, 137_139)
-    for model in "wide_deep", "deepfm":
-        assert train(tmp_path / "data", tmp_path / model, model=model).test["auc"] >= 0.756
+    for model, settings in {"wide_deep": {"epochs": 2}, "deepfm": {}}.items():
+        assert (
+            train(tmp_path / "data", tmp_path / model, model=model, **settings).test["auc"] >= 0.756
+        )
 
     score(tmp_path / "deepfm", real_data / "dac_small.tar.gz", tmp_path / "test.csv")
     with tarfile.open(real_data / "dac_small.tar.gz") as archive:

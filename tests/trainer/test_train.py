@@ -20,7 +20,7 @@ from tests import logs
 from trainer.config import Config, assignments, merge
 from trainer.data import Data
 from trainer.evaluation import evaluate
-from trainer.train import fit, train
+from trainer.train import finish, train
 from trainer.training.loop import rate_factor
 
 
@@ -229,11 +229,10 @@ def test_data_that_is_replaced_during_training_is_not_exported(shop, tmp_path, m
     data = shutil.copytree(shop.data, tmp_path / "data")
 
     def meanwhile(*arguments):
-        state = fit(*arguments)
         prepare(shop.log, data, schema=shop.schema, min_count=50, overwrite=True)
-        return state
+        finish(*arguments)
 
-    monkeypatch.setattr("trainer.train.fit", meanwhile)
+    monkeypatch.setattr("trainer.train.finish", meanwhile)
     with pytest.raises(UserError, match="was prepared again during training"):
         train(data, tmp_path / "run", model="lr")
     assert not (tmp_path / "run/export").exists()

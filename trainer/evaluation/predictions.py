@@ -27,4 +27,4 @@ def predict(
             for name, values in (targets | {"logits": logits_of(batch)}).items():
                 parts[name].append(values.numpy().ravel())
     found = {name: team.gather(np.concatenate(parts.pop(name))) for name in dtypes}
-    return head_of(data.manifest).scores(found.pop("logits"), found, split)
+    return head_of(data.manifest).scores(found.pop("logits"), found, data.stored_as(split))

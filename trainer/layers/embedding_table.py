@@ -55,7 +55,7 @@ class EmbeddingTable:
                 self._penalty.catch_up(rows)
         self._updater.apply(summed, progress, rows)
         if self._penalty:
-            self._penalty.tick(progress.factor)
+            self._penalty.tick(progress)
 
     @property
     def saved(self) -> dict[str, tf.Variable]:

@@ -4,7 +4,9 @@ One with branches returns a list of logits, whose probabilities are averaged.
 A model's class may also have:
 - `uses`: the tables that it reads, so that no other is allocated;
 - `Settings`: a subclass of `Config` with keys of its own;
-- `defaults`: what it changes in the defaults that follow the data.
+- `defaults`: what it changes in the defaults that follow the data;
+- `first_penalty`: where the search starts, if it has no batch norm to make up for a strong one;
+- `space`: what it adds to the settings that `tune` varies, or with None takes out.
 
 Names stand for the classes here, which lets a command check its flags without TensorFlow.
 """

@@ -1,5 +1,7 @@
 """DCN V2 (Wang et al., 2021), in its parallel form."""
 
+from typing import ClassVar
+
 import keras
 import tensorflow as tf
 from pydantic import PositiveInt
@@ -23,6 +25,7 @@ class DCNv2(keras.Layer):
     """logit = w . [cross(x0), MLP(x0)], where x0 = [v_1, ..., v_n, numbers]."""
 
     uses = ("embeddings",)
+    space: ClassVar = {"cross_layers": [1, 2, 3]}
 
     class Settings(Config):
         cross_layers: PositiveInt = 2

@@ -1,5 +1,7 @@
 """FCN, the Fusing Cross Network, also published as DCNv3 (Li et al., 2024)."""
 
+from typing import ClassVar
+
 import keras
 import tensorflow as tf
 from pydantic import PositiveInt
@@ -37,6 +39,7 @@ class FCN(keras.Layer):
     """
 
     uses = ("embeddings",)
+    space: ClassVar = {"hidden": None, "linear_layers": [1, 2, 3], "exponential_layers": [1, 2, 3]}
 
     class Settings(Config):
         linear_layers: PositiveInt = 2

@@ -1,8 +1,10 @@
 """FinalMLP (Mao et al., 2023)."""
 
+from typing import ClassVar, Self
+
 import keras
 import tensorflow as tf
-from pydantic import PositiveInt
+from pydantic import PositiveInt, model_validator
 
 from schemas.errors import UserError, unknown
 from schemas.features import Names
@@ -58,6 +60,7 @@ class FinalMLP(keras.Layer):
     """logit = fusion(MLP1(gate1 * e), MLP2(gate2 * e)), where e = [v_1, ..., v_n, numbers]."""
 
     uses = ("embeddings",)
+    space: ClassVar = {"heads": [1, 2, 4]}
 
     class Settings(Config):
         first_context: Names = ()
@@ -65,10 +68,14 @@ class FinalMLP(keras.Layer):
         gate_hidden: PositiveInt = 64
         heads: PositiveInt = 1
 
+        @model_validator(mode="after")
+        def _check_heads(self) -> Self:
+            if not self.hidden or self.hidden[-1] % self.heads:
+                raise ValueError(f"heads must divide the last hidden width, and is {self.heads}")
+            return self
+
     def __init__(self, config: Settings) -> None:
         super().__init__()
-        if not config.hidden or config.hidden[-1] % config.heads:
-            raise UserError(f"heads must divide the last hidden width, and is {config.heads}")
         self._config, self.streams = config, [MLP(config), MLP(config)]
         self.fusion = Fusion(config.hidden[-1], config.heads)
 

@@ -1,5 +1,7 @@
 """Factorization Machines (Rendle, 2010)."""
 
+from typing import ClassVar
+
 import keras
 import tensorflow as tf
 
@@ -16,6 +18,9 @@ def pairwise(embeddings: tf.Tensor) -> tf.Tensor:
 
 class FM(keras.Layer):
     """logit = sum_i w_i x_i + sum_{i<j} <v_i, v_j>"""
+
+    first_penalty = 0.3
+    space: ClassVar = dict.fromkeys(["hidden", "dropout", "batch_norm"])
 
     def __init__(self, config: Config) -> None:
         super().__init__()

@@ -14,6 +14,7 @@ class LR(keras.Layer):
 
     uses = ("wide",)
     defaults: ClassVar = {"wide_optimizer": {"rate": 0.06}}
+    first_penalty = 0.3
 
     def __init__(self, config: Config) -> None:
         super().__init__()

@@ -31,9 +31,23 @@ def metrics(corner: str, rows: dict[str, dict[str, Any]]) -> str:
     return "\n".join([table(cells(corner, rows)), *notes])
 
 
+def search(run: Run) -> list[list[str]]:
+    """A row of titles, and a row for each trial of the run's search."""
+    keys = list(run.search[0].settings)
+    rows = [["trial", *keys, "best epoch", "log loss", "AUC", "seconds", ""]]
+    for number, one in enumerate(run.search, 1):
+        tried = (str(one.settings[key]).lower() for key in keys)
+        found = map(cell, [one.epoch, one.logloss, one.auc, round(one.seconds)])
+        rows.append([str(number), *tried, *found, "chosen" * one.chosen])
+    return rows
+
+
 def trained(run: Run, folder: str) -> str:
     """What a command says of the run that it has finished."""
     lines = [f"Trained {run.model} in {run.train_seconds:.0f} s, {run.rows_per_second:,.0f} rows/s"]
+    if run.search:
+        lines += [table(search(run)), ""]
+    lines.append(f"Exported step {run.exported_step:,} of {run.steps:,}")
     if splits := {name: one for name in ("valid", "test") if (one := getattr(run, name))}:
         lines.append(metrics("split", splits))
     return "\n".join([*lines, f"model:  {folder}/{run.export}", f"report: {folder}/report.html"])

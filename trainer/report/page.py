@@ -45,6 +45,7 @@ def render(
         manifest=manifest,
         splits=splits,
         metrics=metric_rows.cells("split", metrics) if metrics else [],
+        search=metric_rows.search(run) if run.search else [],
         notes=[f"{name}: {one['note']}" for name, one in metrics.items() if "note" in one]
         + list(manifest.notes),
         curves=charts.curves(state, ranked),

@@ -24,6 +24,10 @@ PLATEAU_CUT, PLATEAU_PATIENCE = 0.1, 2
 LOG_POINTS, MOST_STEPS_UNLOGGED = 50, 200
 
 
+class DivergedError(UserError):
+    """The loss is no longer finite."""
+
+
 @dataclasses.dataclass
 class State:
     """What a checkpoint holds besides the variables."""
@@ -55,8 +59,8 @@ class Loop:
     ) -> None:
         self.learner, self.data, self.config = learner, data, config
         self._team, self.folder, self.batch_size = team, folder, config.batch_size
-        self.epoch_steps = -(-data.manifest.rows["train"] // self.batch_size)
-        self._steps = self.epoch_steps * config.epochs
+        self.epoch_steps = -(-data.rows("train") // self.batch_size)
+        self.steps = self.epoch_steps * config.epochs
         network = learner.network
         self.logits = tf.function(
             lambda batch: network.logits(batch), input_signature=[network.inputs], autograph=False
@@ -67,19 +71,37 @@ class Loop:
         """The current weights' scores on a split, if it has rows."""
         if split == "valid" and self._best_scores:
             return self._best_scores
-        if not self.data.manifest.rows[split]:
+        if not self.data.rows(split):
             return None
         scores = predict(self.logits, self.data, split, self._team)
         if not np.isfinite(scores.logits).all():
-            raise _diverged(self._steps)
+            raise _diverged(self.steps)
         return scores
+
+    def current_loss(self) -> float:
+        """The validation loss in mid-run."""
+        self.learner.settle()
+        loss = predict(self.logits, self.data, "valid", self._team).logloss()
+        if not math.isfinite(loss):
+            raise _diverged(self.steps)
+        return loss
+
+    def exported_validation(self, state: State) -> dict[str, Any]:
+        """The best epoch's metrics; or the last's, if the real run will have no validation."""
+        step = state.step if self.data.held_out else state.best_step
+        return next(one for one in state.validations if one["step"] == step)
+
+    def ended(self, state: State) -> bool:
+        return state.step >= self.steps or state.stale_epochs >= PLATEAU_PATIENCE
 
     def run(self, state: State, progress: bool) -> None:
         """Trains from `state` to the end, and leaves the learner with the best weights."""
-        total, done = self._steps * self.batch_size, state.step * self.batch_size
-        with progress_bar("train", total, progress and self._team.chief, done) as bar:
+        total, done = self.steps * self.batch_size, state.step * self.batch_size
+        with progress_bar(
+            "train", total, progress and self._team.chief and done < total, done
+        ) as bar:
             self.train(state, bar)
-        if not self._steps:
+        if not self.steps:
             self._checkpoint(state)
         if state.best_step is None:
             state.best_step = state.step
@@ -87,20 +109,20 @@ class Loop:
             self._team.announce("the chief has saved the best checkpoint")
             checkpoints.restore(self.folder.checkpoint(state.best_step), self.learner)
 
-    def train(self, state: State, bar: Any = None) -> None:
-        """Takes the remaining steps."""
+    def train(self, state: State, bar: Any = None, until: int | None = None) -> None:
+        """Takes the remaining steps, or those `until` a step."""
         with self.data.naming_damage():
-            self._train(state, progress_bar("", None, False) if bar is None else bar)
+            self._train(state, progress_bar("", None, False) if bar is None else bar, until)
 
-    def _train(self, state: State, bar: Any) -> None:
+    def _train(self, state: State, bar: Any, until: int | None) -> None:
         config, started = self.config, time.perf_counter() - state.seconds
-        log_steps = min(MOST_STEPS_UNLOGGED, max(1, self._steps // LOG_POINTS))
+        log_steps = min(MOST_STEPS_UNLOGGED, max(1, self.steps // LOG_POINTS))
         saving_steps = max(1, config.checkpoint_rows // self.batch_size)
-        batches = iter(self._batches(state.step))
+        batches = None if self.ended(state) else iter(self._batches(state.step))
         running = zero = RunningLoss(tf.constant(0.0), tf.constant(0, tf.int64))
         logged = state.step
-        while state.step < self._steps and state.stale_epochs < PLATEAU_PATIENCE:
-            factor = rate_factor(config.schedule, state.step, self._steps, state.cuts)
+        while not self.ended(state) and state.step != until:
+            factor = rate_factor(config.schedule, state.step, self.steps, state.cuts)
             state.step += 1
             update = tf.constant(state.earlier_steps + state.step, tf.int64)
             running = self.learner.step(batches, update, tf.constant(factor, tf.float32), running)
@@ -116,8 +138,7 @@ class Loop:
                 bar.update((state.step - logged) * self.batch_size)
                 running, logged = zero, state.step
             if saving:
-                for table in self.learner.network.tables.values():
-                    table.settle()
+                self.learner.settle()
             if epoch_ends:
                 self._validate(state)
                 bar.set_postfix_str(_status(loss, state), refresh=False)
@@ -132,7 +153,7 @@ class Loop:
         local = replicas // worker.count
         arguments = self.batch_size // replicas, self.epoch_steps * local, self.config.seed
         return strategy.distribute_datasets_from_function(
-            lambda _: self.data.training(*arguments, start=step * local, worker=worker)
+            lambda _: self.data.training(*arguments, step * local, worker, self.config.oov_rate)
         )
 
     def _validate(self, state: State) -> None:
@@ -153,7 +174,7 @@ class Loop:
                 0,
             )
             best = scores
-        elif self.config.schedule == "plateau":
+        elif self.config.schedule == "plateau" and not self.data.held_out:  # As in the real run.
             state.cuts, state.stale_epochs = state.cuts + 1, state.stale_epochs + 1
         self._best_scores = best
 
@@ -166,5 +187,5 @@ def _status(loss: float, state: State) -> str:
     return f"loss {loss:.4f}" + (f", valid AUC {auc:.4f}" if auc else "")
 
 
-def _diverged(step: int) -> UserError:
-    return UserError(f"the loss diverged at step {step}; lower the optimizers' rates")
+def _diverged(step: int) -> DivergedError:
+    return DivergedError(f"the loss diverged at step {step}; lower the optimizers' rates")

@@ -51,6 +51,10 @@ class Updater:
         """How far a unit of gradient moves each weight of these rows, at the full rate."""
         raise NotImplementedError
 
+    def step_scale(self, progress: Progress) -> tf.Tensor:
+        """What multiplies all step sizes at this step."""
+        return progress.factor
+
     def _penalised(self, gradient: tf.Tensor, rows: tf.Tensor | None) -> tf.Tensor:
         """Adds the gradient of l2 / 2 * |w|^2, for the weights being updated."""
         if not self.settings.l2:
@@ -94,6 +98,9 @@ class Adam(Updater):
 
     def step_sizes(self, rows: tf.Tensor) -> tf.Tensor:
         return self.settings.rate / (tf.sqrt(read_rows(self.slots[1], rows)) + EPSILON)
+
+    def step_scale(self, progress: Progress) -> tf.Tensor:
+        return progress.factor * tf.sqrt(1 - BETA_2**progress.update)
 
     def apply(self, gradient: tf.Tensor, progress: Progress, rows: tf.Tensor | None = None) -> None:
         gradient, rate = self._penalised(gradient, rows), self.settings.rate * progress.factor

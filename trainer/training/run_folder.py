@@ -88,6 +88,14 @@ class RunFolder:
             storage.remove(self.checkpoint(step))
         self._share_logs()
 
+    def adopt(self, trial: "RunFolder") -> None:
+        """Puts a trial's checkpoints and logs in the draft, in place of this folder's own."""
+        self.close()
+        if self.output:
+            self.output.withdraw()
+            for name in storage.names(trial.path):
+                storage.link(f"{trial.path}/{name}", f"{self.output.draft}/{name}")
+
     def close(self) -> None:
         if self._writer:
             self._writer.close()
@@ -118,11 +126,15 @@ def chiefs_folder(folder: str, job: str, overwrite: bool) -> Iterator[RunFolder]
             yield RunFolder("")
             return
         output.start()
-        path = output.draft if output.finished else folder
-        logs = f"{path}/tensorboard"
-        if storage.scheme(path):
-            logs = stack.enter_context(tempfile.TemporaryDirectory(prefix="beamctr-"))
-        yield stack.enter_context(contextlib.closing(RunFolder(path, output, logs)))
+        yield stack.enter_context(writing_to(output.draft if output.finished else folder, output))
+
+
+@contextlib.contextmanager
+def writing_to(path: str, output: Output) -> Iterator[RunFolder]:
+    with tempfile.TemporaryDirectory(prefix="beamctr-") as local:
+        logs = local if storage.scheme(path) else f"{path}/tensorboard"
+        with contextlib.closing(RunFolder(path, output, logs)) as folder:
+            yield folder
 
 
 def _unfinished(folder: str) -> UserError:

@@ -7,13 +7,12 @@ from schemas.errors import UserError
 from schemas.format.document import fingerprint
 from schemas.format.run import Run
 from schemas.settings import DataSettings, read_config
-from schemas.terminal.progress import log
 from trainer.config import Config, merge
 from trainer.data import Data
 from trainer.heads.head import head_of
 from trainer.layers.network import Network
 from trainer.models import Factory
-from trainer.report import model_size
+from trainer.training import version_1
 from trainer.training.run_folder import CONFIG
 from trainer.training.step import Learner
 from trainer.training.team import Team
@@ -22,27 +21,27 @@ from trainer.training.team import Team
 MACHINE_SETTINGS = {"strategy", "xla", "checkpoint_rows"}
 # A warm start keeps the earlier run's settings, except for those that follow its data or machine.
 NOT_INHERITED = {"epochs", "batch_size", "data", *MACHINE_SETTINGS}
-# The keys that format version 1 lacks, with the values at which a run trains as it did then.
-SINCE_VERSION_1 = {"table_l2": 0, "ensemble": 1, "teaching": 0}
+TABLE_OPTIMIZERS = ("embedding_optimizer", "wide_optimizer")
 
 
-def choose(
-    name: str | None,
-    settings: dict[str, Any],
-    earlier: str | None,
-    data: Data,
-    factory: Factory | None,
-) -> Config:
-    """The config: `settings`, over the named file's, over an `earlier` run's, over the defaults."""
+def given_settings(
+    name: str | None, settings: dict[str, Any], earlier: str | None
+) -> dict[str, Any]:
+    """`settings`, over the named file's, over an `earlier` run's."""
     inherited = {}
     if earlier:
         Run.load(earlier)
-        inherited = read_config(f"{earlier}/{CONFIG}")
+        inherited = version_1.completed(read_config(f"{earlier}/{CONFIG}"))
         if lost := {"model", "dimension", "dense_optimizer", "seed"} - inherited.keys():
             raise UserError(f"{earlier}/{CONFIG} is damaged: it has no {min(lost)}")
+        # The penalty has done its work, and would now erase every id that the new rows lack.
+        inherited = merge(inherited, {key: {"table_l2": 0} for key in TABLE_OPTIMIZERS})
     inherited = {key: value for key, value in inherited.items() if key not in NOT_INHERITED}
-    given = merge(merge(inherited, read_config(name)), settings)
-    config = configure(given, data, name or "settings", factory)
+    return merge(merge(inherited, version_1.completed(read_config(name))), settings)
+
+
+def require_data_as_configured(config: Config, data: Data, name: str | None) -> None:
+    """Refuses data that was prepared otherwise than the config's `data` section says."""
     wanted, manifest = DataSettings.parse(config.data or {}, "data"), data.manifest
     actual = manifest.settings.to_dict()
     for key in config.data or ():
@@ -58,18 +57,23 @@ def choose(
                 f"{data.folder} was prepared with another `{key}` than this configuration's. "
                 f"Prepare {log_kind} with:\n  {shlex.join(command)}"
             )
-    return config
 
 
 def configure(
-    given: dict[str, Any], data: Data, source: str = "settings", factory: Factory | None = None
+    given: dict[str, Any],
+    data: Data,
+    source: str = "settings",
+    factory: Factory | None = None,
+    changes: dict[str, Any] | None = None,
 ) -> Config:
-    """The given settings, over the defaults for this data."""
+    """The given settings, over the defaults for this data with any `changes`."""
     totals = data.manifest.totals["train"]
     if not 0 < totals.click_weight < totals.weight:
         kind = "clicks" if not totals.click_weight else "rows without a click"
         raise UserError(f"the training rows of {data.folder} have no {kind}; check the label")
-    return Config.resolve(given, source, data.manifest.rows["train"], totals.clicks, factory)
+    return Config.resolve(
+        given, source, data.manifest.rows["train"], totals.clicks, factory, changes
+    )
 
 
 def job_name(config: Config, data: Data, earlier: str | None, factory: Factory | None) -> str:
@@ -79,22 +83,13 @@ def job_name(config: Config, data: Data, earlier: str | None, factory: Factory |
     return fingerprint(
         {
             key: value
-            for key, value in _without_unused(learning).items()
+            for key, value in version_1.without_unused_keys(learning).items()
             if key not in MACHINE_SETTINGS
         },
         data.manifest.data_id,
-        earlier and Run.load(earlier).to_dict(),
+        earlier and Run.load(earlier).model_dump(mode="json", exclude={"search"}),
         getattr(factory, "__qualname__", None),
     )
-
-
-def _without_unused(settings: dict[str, Any]) -> dict[str, Any]:
-    """The keys that format version 1 lacks count only where they are used."""
-    return {
-        key: _without_unused(value) if key.endswith("_optimizer") else value
-        for key, value in settings.items()
-        if key not in SINCE_VERSION_1 or value != SINCE_VERSION_1[key]
-    }
 
 
 def for_team(config: Config, data: Data, team: Team) -> Config:
@@ -114,9 +109,7 @@ def network(data: Data, config: Config, team: Team, factory: Factory | None = No
 
 
 def learner(network: Network, config: Config, team: Team) -> Learner:
-    """A network with its tables and optimizers, whose size is shown before it is allocated."""
-    if team.chief:
-        log.info(model_size.describe(network, config))
+    """A network with its tables and optimizers."""
     with team.strategy.scope():
         network.allocate()
         return Learner(network, config)

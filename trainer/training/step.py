@@ -43,6 +43,11 @@ class Learner:
         parts += [{f"state/{at}": variable} for at, variable in enumerate(self.network.state)]
         return {key: variable for part in parts for key, variable in part.items()}
 
+    def settle(self) -> None:
+        """Brings the tables up to date, before they are used outside a step."""
+        for table in self.network.tables.values():
+            table.settle()
+
     def _step(
         self, batches: Iterator[Any], update: tf.Tensor, factor: tf.Tensor, running: RunningLoss
     ) -> RunningLoss:

@@ -1,20 +1,20 @@
 """An L2 penalty on every row of a table, at a cost per step that does not grow with the table.
 
 After each step, every weight follows the gradient of `table_l2 / 2 * w^2` at its optimizer's step
-size: `w *= exp(-table_l2 * factor * step_size)`. A row's step sizes change only when a batch
+size: `w *= exp(-table_l2 * scale * step_size)`. A row's step sizes change only when a batch
 touches it, so the steps in between are applied together, just before the row is next read.
 """
 
 import tensorflow as tf
 
-from trainer.training.optimizers import Updater, read_rows
+from trainer.training.optimizers import Progress, Updater, read_rows
 
 SETTLED_TOGETHER = 1 << 18  # Rows.
 LARGEST_EXPONENT = 30.0  # Smaller weights would be denormal numbers, which are slow.
 
 
 class TablePenalty:
-    """Keeps a clock, the sum of the schedule's factors, and its reading for each row."""
+    """Keeps a clock, the sum of the steps' scales, and its reading for each row."""
 
     def __init__(self, updater: Updater) -> None:
         self._updater, self._rows = updater, updater.variable.shape[0]
@@ -36,8 +36,9 @@ class TablePenalty:
         tf.raw_ops.ResourceScatterMul(resource=updater.variable.handle, indices=rows, updates=kept)
         tf.raw_ops.ResourceScatterUpdate(resource=self._paid.handle, indices=rows, updates=now)
 
-    def tick(self, factor: tf.Tensor) -> None:
-        tf.raw_ops.AssignAddVariableOp(resource=self._now.handle, value=tf.cast(factor, tf.float64))
+    def tick(self, progress: Progress) -> None:
+        scale = tf.cast(self._updater.step_scale(progress), tf.float64)
+        tf.raw_ops.AssignAddVariableOp(resource=self._now.handle, value=scale)
 
     def settle(self) -> None:
         """Brings every row up to date and restarts the clock, so no checkpoint holds a clock."""

@@ -21,6 +21,7 @@ def dense_step(name, weights, mean, square, rows, gradient, step, factor):
         square[rows] = 0.999 * square[rows] + 0.001 * gradient**2
         unbiased = np.sqrt(1 - 0.999**step) / (1 - 0.9**step)
         weights[rows] -= RATE * factor * unbiased * mean[rows] / (np.sqrt(square[rows]) + 1e-7)
+        square = square / (1 - 0.999**step)
     weights *= np.exp(-PENALTY * factor * RATE / (np.sqrt(square) + 1e-7))
 
 

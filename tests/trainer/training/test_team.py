@@ -148,3 +148,22 @@ def test_machines_with_gpus_talk_through_nccl_and_take_memory_as_needed(monkeypa
     assert made[0].implementation.name == "NCCL"
     Predictor(shop.run)
     assert growing == [("a GPU", True)] * 2
+
+
+def test_two_workers_search_together(tastes, tmp_path):
+    flags = (
+        "--data",
+        tastes[0] / "data",
+        "--output",
+        tmp_path,
+        "--batch_size",
+        2048,
+        "--set",
+        "hidden=32",
+    )
+    processes = workers(*flags, "embedding_optimizer.table_l2=5", "wide_optimizer.table_l2=5")
+    outputs = finish(processes)
+    assert [process.returncode for process in processes] == [0, 0], outputs
+    run = Run.load(str(tmp_path))
+    assert len(run.search) > 1
+    assert [one.logloss for one in run.search if one.chosen] == [run.valid["logloss"]]

@@ -1,0 +1,1 @@
+"""Settings that validation rows choose: the default search, and `beamctr tune`."""
