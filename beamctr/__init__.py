@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from schemas.errors import UserError as UserError
     from trainer.datasets import dataset as dataset
     from trainer.evaluation import evaluate as evaluate
+    from trainer.search.tuning import tune as tune
     from trainer.train import train as train
 
 _MODULES = {
@@ -37,8 +38,9 @@ _MODULES = {
     "prepare": "pipeline.prepare",
     "score": "pipeline.scoring",
     "train": "trainer.train",
+    "tune": "trainer.search.tuning",
 }
-_NEED_TENSORFLOW = {"Predictor", "dataset", "evaluate", "score", "train"}
+_NEED_TENSORFLOW = {"Predictor", "dataset", "evaluate", "score", "train", "tune"}
 
 __all__ = list(_MODULES)
 

@@ -13,6 +13,7 @@ COMMANDS = {
     "sample": ("pipeline.sample", "write a synthetic log"),
     "prepare": ("pipeline.run", "turn a log into TFRecords"),
     "train": ("trainer.run", "train and export a model"),
+    "tune": ("trainer.tune", "search for a model's best settings"),
     "evaluate": ("trainer.evaluate", "measure runs on prepared rows"),
     "score": ("pipeline.score", "score a log's rows into a CSV file"),
 }

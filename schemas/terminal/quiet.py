@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from schemas.terminal import progress
 
-NOISY = ("apache_beam", "absl", "tensorflow")
+NOISY = ("apache_beam", "absl", "tensorflow", "optuna")
 
 
 def _wanted() -> bool:
