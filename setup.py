@@ -25,6 +25,7 @@ setup(
         "keras~=3.16",
         "matplotlib>=3.8",
         "numpy>=2",
+        "optuna>=4",
         "pandas>=2.2",
         "pyarrow>=26",
         "pydantic~=2.9",
@@ -55,6 +56,6 @@ setup(
             "types-tqdm",
         ],
         "cluster": ["pyspark==3.5.5"],
-        "bench": ["fuxictr", "polars", "psutil", "scikit-learn", "torch"],
+        "bench": ["catboost", "fuxictr", "lightgbm", "polars", "psutil", "scikit-learn", "torch"],
     },
 )
