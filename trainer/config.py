@@ -64,6 +64,7 @@ class Config(Settings):
     wide_optimizer: Optimizer
     dense_optimizer: Optimizer
     schedule: Literal["decay", "plateau", "constant"] = "decay"
+    keep: Literal["best", "last"] = "best"
     epochs: NonNegativeInt = Field(
         description="passes over the training rows (default: a search on validation rows)"
     )

@@ -17,7 +17,7 @@ class Trial(Settings):
     """A run of the default search, with its validation metrics at the epoch it would export."""
 
     settings: dict[str, Any]
-    epoch: int | None = None
+    epoch: int | None = None  # Where its loss was lowest.
     step: int | None = None
     logloss: float | None = None
     auc: float | None = None

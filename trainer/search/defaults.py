@@ -53,18 +53,19 @@ class Search:
 
     def run(self) -> tuple[Loop, State]:
         """Leaves the chosen run in the folder, and returns it with its best weights loaded."""
-        first = self._configure({})
+        first = self._configure(ladder.SHORT_RUN)
 
         def longer(strength: float, epochs: int) -> ladder.Result:
             return self._result(
                 self._configure(ladder.longer_run(first, self._rows, strength, epochs))
             )
 
+        shorter = self._configure(ladder.SHORT_RUN | {"epochs": self._result(first).best_epoch})
+        short = min(first, shorter, key=lambda config: self._result(config).loss)
         model = self._session.factory or models.load(first.model)
-        ladder.climb(
-            longer, self._result(first).loss, getattr(model, "first_penalty", ladder.FIRST_PENALTY)
-        )
-        best = ladder.choose([_loss(trial) for trial in self.trials])
+        strength = getattr(model, "first_penalty", ladder.FIRST_PENALTY)
+        ladder.climb(longer, self._result(short).loss, strength)
+        best = ladder.choose([_loss(trial) for trial in self.trials], self._configs.index(short))
         self.trials[best] = self.trials[best].model_copy(update={"chosen": True})
         if self._rows.held_out:
             self._latest = None
@@ -95,8 +96,8 @@ class Search:
             if not number:
                 raise
             return {}
-        found = loop.exported_validation(state)
-        return found | {"seconds": state.seconds, "epoch": found["step"] // loop.epoch_steps}
+        lowest = min(state.validations, key=lambda one: one["logloss"])["step"] // loop.epoch_steps
+        return state.exported_validation() | {"seconds": state.seconds, "epoch": lowest}
 
     def _fitted(self, number: int) -> tuple[Loop, State]:
         """A trial's run, trained as far as it was not yet. Only one is in memory at a time."""
@@ -128,4 +129,4 @@ def _varied(config: Config) -> dict[str, Any]:
 
 
 def _loss(trial: Trial) -> float:
-    return math.inf if trial.logloss is None else trial.logloss
+    return math.inf if trial.logloss is None else ladder.loss_of(trial.logloss, trial.auc or 0)

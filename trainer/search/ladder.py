@@ -20,11 +20,17 @@ MOST_TRIALS, FRUITLESS_TRIALS = 6, 3  # Of longer runs; and of those, while none
 # A longer run's loss over the short run's, at which it is worth choosing, and worth climbing from.
 BETTER, PROMISING = 0.999, 0.997
 RATE, DENSE_RATE, DROPOUT = 0.03, 0.002, 0.1
+SHORT_RUN: Settings = {"keep": "last"}  # While rates are high, an epoch ends poorly calibrated.
 
 
 class Result(NamedTuple):
     loss: float
     best_epoch: int
+
+
+def loss_of(logloss: float, auc: float) -> float:
+    """What trials are compared by. A share gained in either error counts the same."""
+    return math.sqrt(logloss * (1 - auc))
 
 
 def longer_run(first: Config, data: Data, strength: float, epochs: int) -> Settings:
@@ -38,7 +44,7 @@ def longer_run(first: Config, data: Data, strength: float, epochs: int) -> Setti
         # FTRL's penalty is on the loss summed over the whole run.
         "ftrl": {"l2": float(f"{penalty * epochs * rows / first.batch_size:.2g}")},
     }
-    return {
+    return SHORT_RUN | {
         "epochs": epochs,
         "batch_norm": True,
         "dropout": DROPOUT,
@@ -69,9 +75,9 @@ def climb(train: Callable[[float, int], Result], short_loss: float, first_streng
         if epochs >= MOST_EPOCHS or loss(rung, 2 * epochs) >= loss(rung, epochs):
             return
         epochs *= 2
-    loss(rung, best_epoch)  # A run that ends there has let its rates fall.
+    loss(rung, best_epoch)
 
 
-def choose(losses: list[float]) -> int:
-    """The position of the best trial. The short run comes first, and wins what may be a tie."""
-    return losses.index(min(losses)) if min(losses) < BETTER * losses[0] else 0
+def choose(losses: list[float], short: int) -> int:
+    """The position of the best trial. The one at `short` wins what may be a tie."""
+    return losses.index(min(losses)) if min(losses) < BETTER * losses[short] else short

@@ -209,7 +209,7 @@ def _train(
         if not keeps_up(min(loop.current_loss(), state.best_logloss)):
             return {"state": "pruned"}
     loop.train(state)
-    found = loop.exported_validation(state)
+    found = state.exported_validation()
     return {"state": "complete", "logloss": found["logloss"], "auc": found["auc"]}
 
 

@@ -38,10 +38,13 @@ class State:
     seconds: float = 0.0
     cuts: int = 0
     stale_epochs: int = 0
-    best_step: int | None = None
+    best_step: int | None = None  # Of the weights to export.
     best_logloss: float = math.inf
     losses: list[tuple[int, float]] = dataclasses.field(default_factory=list)
     validations: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+
+    def exported_validation(self) -> dict[str, Any]:
+        return next(one for one in self.validations if one["step"] == self.best_step)
 
 
 def rate_factor(schedule: str, step: int, steps: int, cuts: int) -> float:
@@ -85,11 +88,6 @@ class Loop:
         if not math.isfinite(loss):
             raise _diverged(self.steps)
         return loss
-
-    def exported_validation(self, state: State) -> dict[str, Any]:
-        """The best epoch's metrics; or the last's, if the real run will have no validation."""
-        step = state.step if self.data.held_out else state.best_step
-        return next(one for one in state.validations if one["step"] == step)
 
     def ended(self, state: State) -> bool:
         return state.step >= self.steps or state.stale_epochs >= PLATEAU_PATIENCE
@@ -167,15 +165,14 @@ class Loop:
         }
         state.validations.append({"step": state.step, **metrics})
         self.folder.log(state.step, {f"valid/{k}": v for k, v in metrics.items() if v is not None})
-        if scores.logloss() < state.best_logloss:
-            state.best_step, state.best_logloss, state.stale_epochs = (
-                state.step,
-                scores.logloss(),
-                0,
-            )
-            best = scores
-        elif self.config.schedule == "plateau" and not self.data.held_out:  # As in the real run.
+        # Held-out rows stand in for a run without validation, which cannot react to them.
+        improved, reacts = scores.logloss() < state.best_logloss, not self.data.held_out
+        if improved:
+            state.best_logloss, state.stale_epochs = scores.logloss(), 0
+        elif reacts and self.config.schedule == "plateau":
             state.cuts, state.stale_epochs = state.cuts + 1, state.stale_epochs + 1
+        if improved or not reacts or self.config.keep == "last":
+            state.best_step, best = state.step, scores
         self._best_scores = best
 
     def _checkpoint(self, state: State) -> None:

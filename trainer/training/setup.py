@@ -20,7 +20,7 @@ from trainer.training.team import Team
 # A run resumes whatever these are, since they do not say what is learned.
 MACHINE_SETTINGS = {"strategy", "xla", "checkpoint_rows"}
 # A warm start keeps the earlier run's settings, except for those that follow its data or machine.
-NOT_INHERITED = {"epochs", "batch_size", "data", *MACHINE_SETTINGS}
+NOT_INHERITED = {"epochs", "keep", "batch_size", "data", *MACHINE_SETTINGS}
 TABLE_OPTIMIZERS = ("embedding_optimizer", "wide_optimizer")
 
 

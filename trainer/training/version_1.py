@@ -3,7 +3,7 @@
 from typing import Any
 
 # The keys that it lacks, with the values at which they change nothing.
-NEW_KEYS = {"table_l2": 0, "ensemble": 1, "teaching": 0, "oov_rate": 0}
+NEW_KEYS = {"table_l2": 0, "ensemble": 1, "teaching": 0, "oov_rate": 0, "keep": "best"}
 # Every config that it saved has these, and one that a user writes hardly does.
 SAVED_KEYS = {
     "epochs",

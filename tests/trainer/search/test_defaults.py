@@ -25,7 +25,7 @@ def searched(tastes):
 def test_the_default_learns_tastes_and_says_what_it_tried(tastes, searched):
     assert searched.test["auc"] > 0.5 + 0.75 * (tastes[1] - 0.5)
     (chosen,) = (trial for trial in searched.search if trial.chosen)
-    assert chosen.logloss == min(trial.logloss for trial in searched.search)
+    assert chosen == min(searched.search, key=lambda trial: trial.logloss * (1 - trial.auc))
     assert (chosen.logloss, chosen.step) == (searched.valid["logloss"], searched.exported_step)
     assert searched.train_seconds == pytest.approx(
         sum(trial.seconds for trial in searched.search), rel=0.05
@@ -90,7 +90,7 @@ def test_a_killed_search_goes_on_to_the_same_result(tastes, tmp_path, monkeypatc
         for _ in range(3):
             with pytest.raises(KeyboardInterrupt):
                 train(tastes[0] / "data", tmp_path / "two", **SMALL)
-            if len(saved) == 5:  # In the second trial.
+            if len(saved) == 5:  # In a later trial.
                 shutil.copytree(tmp_path / "two", tmp_path / "three")
     with pytest.raises(UserError, match="unfinished run with another config"):
         train(tastes[0] / "data", tmp_path / "three", batch_norm=False, **SMALL)
@@ -126,7 +126,7 @@ def test_without_validation_rows_it_chooses_on_some_and_trains_on_all(
         tastes[0] / "log.csv", tmp_path / "data", schema=tastes[0] / "schema.yaml", split="none"
     )
     run = train(tmp_path / "data", tmp_path / "run", **SMALL)
-    assert (run.valid, [one.chosen for one in run.search]) == (None, [False, True])
-    assert run.exported_step == run.steps == 5 * -(-30_000 // 1024) > run.search[1].step
+    assert (run.valid, run.search[-1].chosen) == (None, True)
+    assert run.exported_step == run.steps == 5 * -(-30_000 // 1024) > run.search[-1].step
     assert run.train_seconds > sum(one.seconds for one in run.search)
     assert read_config(str(tmp_path / "run/config.yaml"))["epochs"] == "5"

@@ -45,5 +45,5 @@ def test_whatever_the_losses_it_makes_few_trials_and_none_twice(random):
 
 
 def test_the_short_run_wins_what_may_be_a_tie():
-    assert ladder.choose([0.5, 0.4999, math.inf]) == 0
-    assert ladder.choose([0.5, 0.49, 0.48]) == 2
+    assert ladder.choose([0.5, 0.4999, math.inf], 0) == 0
+    assert ladder.choose([0.5, 0.49, 0.48], 0) == 2
