@@ -8,21 +8,17 @@ import yaml
 
 from schemas.errors import UserError
 from schemas.files import storage
-from schemas.files.output import HOME
-from schemas.files.work import jobs
-from schemas.format.document import fingerprint
 from schemas.format.manifest import SPLITS
 from schemas.format.run import Run, Trial
 from schemas.terminal import quiet
 from schemas.terminal.progress import log
-from trainer.config import Config, merge
 from trainer.data import Data
 from trainer.export import export
 from trainer.models import CUSTOM, Factory
 from trainer.report.page import render
-from trainer.search import ladder
-from trainer.search.defaults import Search, choosing_rows
-from trainer.training import checkpoints, setup, version_1
+from trainer.search.defaults import Search
+from trainer.search.plan import Plan
+from trainer.training import checkpoints, setup
 from trainer.training.loop import Loop, State
 from trainer.training.run_folder import CONFIG, REPORT, RunFolder
 from trainer.training.session import Session
@@ -66,40 +62,18 @@ def train(
     first = setup.configure(given, prepared, name or "settings", factory)
     setup.require_data_as_configured(first, prepared, name)
     team = Team.create(first.strategy)
-
-    def configure(changes: dict[str, Any]) -> Config:
-        return setup.for_team(
-            setup.configure(given, prepared, factory=factory, changes=changes), prepared, team
-        )
-
-    first = configure({})
+    session = Session(prepared, team, factory, earlier, overwrite, progress)
+    plan = Plan.make(session, folder, name, settings)
     prepared.check(*SPLITS)
     for note in prepared.manifest.notes if team.chief else ():
         log.info("note: %s", note)
-    rows = None if "epochs" in given or earlier else choosing_rows(prepared)
-    job = f"{setup.job_name(first, prepared, earlier, factory)}-once"
-    if rows:  # A setting that is given at its default value changes only the later trials.
-        longer = configure(ladder.longer_run(first, rows, strength=1, epochs=1))
-        digest = factory and setup.network(prepared, first, team, factory).digest()
-        job = fingerprint(job, setup.job_name(longer, prepared, None, factory), digest)
-    # An unfinished run of format version 1 goes on as it was, with no search.
-    then = setup.given_settings(
-        name, merge(version_1.NAMED_CONFIGS.get(name, {}), settings), earlier
-    )
-    as_it_was = setup.for_team(
-        setup.configure({"oov_rate": 0} | then, prepared, factory=factory), prepared, team
-    )
-    old_job = setup.job_name(as_it_was, prepared, earlier, factory)
-    if old_job in jobs(f"{folder}/{HOME}"):
-        first, job, rows = as_it_was, old_job, None
-    session = Session(prepared, team, factory, earlier, overwrite, progress)
     try:
-        with session.folder(folder, job) as run_folder:
-            if run_folder.path and rows:
-                search = Search(session, run_folder, rows, configure)
+        with session.folder(folder, plan.job) as run_folder:
+            if run_folder.path and plan.rows:
+                search = Search(session, run_folder, plan.rows, plan.given)
                 finish(run_folder, *search.run(), search.trials)
             elif run_folder.path:
-                finish(run_folder, *session.fit(first, run_folder), [])
+                finish(run_folder, *session.fit(session.configure(plan.given), run_folder), [])
     except LOST_CONTACT as error:
         if team.worker.count == 1:
             raise

@@ -1,8 +1,8 @@
 """The search that a run makes when it is not told how long to train."""
 
+import functools
 import json
 import math
-from collections.abc import Callable
 from typing import Any
 
 from schemas.files import storage
@@ -16,24 +16,11 @@ from trainer.training.loop import DivergedError, Loop, State
 from trainer.training.run_folder import RunFolder
 from trainer.training.session import Session
 
-FEWEST_OF_A_CLASS = 250  # With fewer clicks or others, validation cannot tell settings apart.
-MOST_CELLS = 50_000_000  # With more ids and numbers in its training rows, a log gets one short run.
-
-
-def choosing_rows(data: Data) -> Data | None:
-    """The data with rows to choose on, its own or some held out, if it is worth a search."""
-    if data.rows("train") * data.manifest.layout.row_cells > MOST_CELLS:
-        return None
-    split = "valid" if data.rows("valid") else "train"
-    chosen = data if split == "valid" else data.holding_out()
-    rate = data.manifest.totals[split].clicks / data.rows(split)
-    return chosen if min(rate, 1 - rate) * chosen.rows("valid") >= FEWEST_OF_A_CLASS else None
-
 
 class Search:
     """Each trial is a run with checkpoints of its own, and a file lists those that are done.
 
-    `configure` gives the config for some changes to the defaults, under the user's own settings.
+    The `given` settings are the user's, which beat those of any trial.
     """
 
     def __init__(
@@ -41,9 +28,10 @@ class Search:
         session: Session,
         folder: RunFolder,
         rows: Data,
-        configure: Callable[[dict[str, Any]], Config],
+        given: dict[str, Any],
     ) -> None:
-        self._session, self._folder, self._rows, self._configure = session, folder, rows, configure
+        self._session, self._folder, self._rows = session, folder, rows
+        self._configure = functools.partial(session.configure, given)
         self._file = folder.output and f"{folder.output.path}/trials.json"
         stored = self._file and storage.is_file(self._file) and _read(self._file)
         self._done = [Trial.parse(one, "the search") for one in session.team.announce(stored or [])]

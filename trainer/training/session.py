@@ -30,6 +30,11 @@ class Session:
     progress: bool = False
     _described: bool = False
 
+    def configure(self, given: dict[str, Any], changes: dict[str, Any] | None = None) -> Config:
+        """The `given` settings, over the defaults with any `changes`, for this team."""
+        config = setup.configure(given, self.data, factory=self.factory, changes=changes)
+        return setup.for_team(config, self.data, self.team)
+
     @contextlib.contextmanager
     def folder(self, path: str, job: str) -> Iterator[RunFolder]:
         """The run's folder, locked. Its path is empty if it only remained to be published."""

@@ -9,7 +9,7 @@ from schemas.errors import UserError
 from schemas.settings import read_config
 from trainer.data import Data
 from trainer.report import metric_rows
-from trainer.search import defaults, ladder
+from trainer.search import ladder, plan
 from trainer.train import train
 from trainer.training.run_folder import RunFolder
 from trainer.training.setup import configure
@@ -60,10 +60,10 @@ def test_the_searched_values_reach_an_optimizer_that_the_user_names(tastes):
 
 
 def test_a_large_log_and_a_tiny_one_are_not_searched(tastes, shop, monkeypatch):
-    assert defaults.choosing_rows(Data.open(str(tastes[0] / "data")))
-    assert not defaults.choosing_rows(Data.open(str(shop.data)))
-    monkeypatch.setattr(defaults, "MOST_CELLS", 1000)
-    assert not defaults.choosing_rows(Data.open(str(tastes[0] / "data")))
+    assert plan.choosing_rows(Data.open(str(tastes[0] / "data")))
+    assert not plan.choosing_rows(Data.open(str(shop.data)))
+    monkeypatch.setattr(plan, "MOST_CELLS", 1000)
+    assert not plan.choosing_rows(Data.open(str(tastes[0] / "data")))
 
 
 def test_a_killed_search_goes_on_to_the_same_result(tastes, tmp_path, monkeypatch):
