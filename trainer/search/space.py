@@ -11,6 +11,8 @@ from schemas.validation import NULLS, Settings
 from schemas.yaml_files import read_yaml
 from trainer import models
 from trainer.config import Config, nested
+from trainer.layers.network import TABLES
+from trainer.training.setup import TABLE_OPTIMIZERS
 
 Space = dict[str, "Range | list[Any]"]  # By keys like `embedding_optimizer.rate`.
 
@@ -51,10 +53,10 @@ _LAYERS: Space = {
 def of_model(config: Config, file: str | None, given: dict[str, Any]) -> Space:
     """The model's space with a file's changes, less the settings that the user has `given`."""
     model, space = models.load(config.model), dict(_ALWAYS)
-    uses = getattr(model, "uses", ("embeddings", "wide"))
+    uses = getattr(model, "uses", TABLES)
     if "embeddings" in uses:
         space |= {"dimension": [8, 16, 32]} | _LAYERS
-    for table, key in {"embeddings": "embedding_optimizer", "wide": "wide_optimizer"}.items():
+    for table, key in zip(TABLES, TABLE_OPTIMIZERS, strict=True):
         if table in uses:
             space |= _of_optimizer(key, getattr(config, key).name)
     changes = getattr(model, "space", {}) | (read_yaml(file, "search space") if file else {})
