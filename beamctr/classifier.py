@@ -65,7 +65,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.classes_, self.n_features_in_ = classes, rows.num_columns
         rows = rows.append_column(LABEL, [labels])
         schema = self._features(rows).to_dict()
-        schema |= {"label": LABEL, "columns": [], "header": None}
+        schema |= {"label": LABEL, "labels": {}, "columns": [], "header": None}
         if sample_weight is not None:
             rows = rows.append_column(WEIGHT, [np.asarray(sample_weight, float)])
             schema["weight"] = WEIGHT

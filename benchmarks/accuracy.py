@@ -60,6 +60,11 @@ LOGS = {
         "schema": "movielens",
     },
     "adult": lambda public, _: {"inputs": public / "adult.data.gz", "schema": "adult"},
+    "census": lambda public, _: {
+        "inputs": public / "census/census-income.data.gz",
+        "test_input": public / "census/census-income.test.gz",
+        "schema": "census",
+    },
 }
 
 

@@ -23,7 +23,7 @@ def catboost(train: Any, valid: Any, tokens: list[str], seed: int) -> Any:
 def lightgbm(train: Any, valid: Any, tokens: list[str], seed: int) -> Any:
     import lightgbm
 
-    model = lightgbm.LGBMClassifier(
+    model: Any = lightgbm.LGBMClassifier(
         n_estimators=2000, learning_rate=0.05, random_state=seed, verbose=-1
     )
     stopping = [lightgbm.early_stopping(PATIENCE, verbose=False)]

@@ -4,9 +4,12 @@ import os
 import shutil
 import tempfile
 import weakref
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -14,9 +17,10 @@ from pipeline.columns.typed import typed_columns
 from pipeline.columns.wanted import Wanted
 from pipeline.encode import graph_inputs
 from pipeline.read.in_memory import Given
-from schemas.errors import UserError
+from schemas.errors import UserError, unknown
 from schemas.files import storage
 from schemas.format.manifest import Manifest
+from schemas.format.outcomes import output_names, predictions
 from schemas.format.run import Run, find_export, verified
 from schemas.format.transform import as_tensors, load_saved_model
 from schemas.schema import Schema
@@ -29,7 +33,7 @@ Floats = NDArray[np.float32]
 
 
 class Ranking(NamedTuple):
-    """Candidates from the likeliest click down: their positions, and their probabilities."""
+    """Candidates from the best down: their positions, and their probabilities or weighted sums."""
 
     order: NDArray[np.intp]
     probabilities: Floats
@@ -85,12 +89,33 @@ class Predictor:
         schema = Schema.parse(state["schema"], "the pickle")
         self._open(folder, trained_on, schema, run and Run.parse(run, "the pickle"))
 
-    def predict(self, rows: Any) -> Floats:
-        """The probability of a click for each row. A dict of single values is one row."""
-        return self._predict(self._given.columns(rows))
+    def predict(self, rows: Any) -> Any:
+        """The probability of a click for each row. A dict of single values is one row.
 
-    def rank(self, context: Any, candidates: Any, top_k: int | None = None) -> Ranking:
-        """Orders candidates. `context` is one row, with the columns that they lack."""
+        For a schema with `labels`, it is a DataFrame with a column for each.
+        """
+        outputs = self._predict(self._given.columns(rows))
+        if self.schema.only_label:
+            return next(iter(outputs.values()))
+        return pd.DataFrame(outputs, rows.index if isinstance(rows, pd.DataFrame) else None)
+
+    def rank(
+        self,
+        context: Any,
+        candidates: Any,
+        top_k: int | None = None,
+        weights: Mapping[str, float] | None = None,
+    ) -> Ranking:
+        """Orders candidates. `context` is one row, with the columns that they lack.
+
+        The order is by the first label, or by the sum of the labels that have `weights`.
+        """
+        names = output_names(self.schema.labels)
+        weights = {names[0]: 1} if weights is None else weights
+        for name in set(weights) - set(names):
+            raise UserError(f"weights: {unknown('label', name, names)}")
+        if not weights or not all(isinstance(w, Real) and np.isfinite(w) for w in weights.values()):
+            raise UserError(f"weights takes a finite number for one or more labels, got {weights}")
         if top_k is not None and top_k < 1:
             raise UserError(f"top_k must be at least 1, not {top_k}")
         columns, row = self._given.columns(candidates), self._given.columns(context, one_row=True)
@@ -100,7 +125,8 @@ class Predictor:
             raise UserError("the context must be one row")
         repeats = pa.array(np.zeros(len(next(iter(columns.values()))), np.int32))
         shared = {name: one.take(repeats) for name, one in row.items() if name not in columns}
-        probabilities = self._predict(columns | shared)
+        outputs = self._predict(columns | shared)
+        probabilities = np.sum([outputs[name] * float(w) for name, w in weights.items()], axis=0)
         order = np.argsort(-probabilities, kind="stable")[:top_k]
         return Ranking(order, probabilities[order])
 
@@ -110,19 +136,28 @@ class Predictor:
             columns, rows, self.layout, lambda t: self._lookup(as_tensors(t))
         )
 
-    def score(self, inputs: graph_inputs.Arrays) -> Floats:
-        logits = [np.zeros(0, np.float32)]
+    def score(self, inputs: graph_inputs.Arrays) -> dict[str, Floats]:
+        """Each output by name."""
+        return self._outputs(self._logits_of(inputs))
+
+    def _outputs(self, logits: list[Floats]) -> dict[str, Floats]:
+        labels, moments = self.schema.labels, self.trained_on.totals["train"].labels
+        joined = np.concatenate([np.zeros(0, np.float32), *logits]).reshape(-1, len(labels))
+        return predictions(joined, labels, moments, lambda one: np.exp(-np.logaddexp(0, -one)))
+
+    def _logits_of(self, inputs: graph_inputs.Arrays) -> list[Floats]:
+        logits = []
         for start in range(0, len(inputs["token_ids"]), BATCH_ROWS):
             part = {name: values[start : start + BATCH_ROWS] for name, values in inputs.items()}
-            logits.append(self._logits(as_tensors(part)).numpy())
-        return np.asarray(np.exp(-np.logaddexp(0, -np.concatenate(logits))))
+            logits.append(self._logits(as_tensors(part)).numpy().ravel())
+        return logits
 
-    def _predict(self, columns: dict[str, Any]) -> Floats:
+    def _predict(self, columns: dict[str, Any]) -> dict[str, Floats]:
         if absent := [name for name in self._columns if name not in columns]:
             raise UserError(f"the rows have no column {absent[0]!r}; None marks a missing value")
         if len(lengths := {len(values) for values in columns.values()}) > 1:
             raise UserError(f"the columns differ in length: {sorted(lengths)}")
-        rows, parts = lengths.pop(), [np.zeros(0, np.float32)]
+        rows, parts = lengths.pop(), []
         for start in range(0, rows, CHUNK_ROWS):
             raw = (
                 columns
@@ -135,5 +170,5 @@ class Predictor:
                 raise UserError(
                     f"row {row}, column {name}: {columns[name][row].as_py()!r} {reason}"
                 )
-            parts.append(self.score(self.inputs(cells.columns, min(CHUNK_ROWS, rows - start))))
-        return np.concatenate(parts)
+            parts += self._logits_of(self.inputs(cells.columns, min(CHUNK_ROWS, rows - start)))
+        return self._outputs(parts)

@@ -128,7 +128,7 @@ class _Preparation:
         chunks = [chunk for chunk in staged.chunks if chunk.rows]
         settings = settings.for_rows(sum(chunk.rows for chunk in chunks))
         layout = Layout(self.schema, settings)
-        splitter, chunks = plan(settings, ends, chunks, by_time, engine, scratch)
+        splitter, chunks = plan(settings, self.schema, ends, chunks, by_time, engine, scratch)
 
         # TensorFlow takes seconds to import, so a mistake in the input is reported before this.
         loading.join() if loading.ident else _load_later_stages()
@@ -157,7 +157,9 @@ class _Preparation:
         described = {
             "rows": rows | {"rejected": self._set_aside(staged.chunks, plain)},
             "thinned_rows": sum(chunk.rows for chunk in chunks) - sum(rows.values()),
-            "totals": {name: Totals.sum(part["totals"] for part in parts[name]) for name in SPLITS},
+            "totals": {
+                name: Totals.sum([part["totals"] for part in parts[name]]) for name in SPLITS
+            },
             "shards": {name: [part["shard"] for part in parts[name]] for name in SPLITS},
             "fields": [dataclasses.asdict(field) for field in layout.fields],
             "numbers": [number.name for number in layout.numbers],

@@ -14,12 +14,21 @@ MOST_SHOWN = 10
 
 def prepared(manifest: Manifest) -> str:
     """Each split's rows, and what became of the others."""
-    splits: list[list[Any]] = [["split", "rows", "click rate", "OOV rate"]]
+    schema, labels = manifest.log_schema, manifest.log_schema.labels
+    plain = schema.only_label and schema.label.binary
+    titles = (
+        ["click rate"] if plain else [f"mean {name}" for name in schema.named_labels or ["label"]]
+    )
+    splits: list[list[Any]] = [["split", "rows", *titles, "OOV rate"]]
     for split in SPLITS:
         if rows := manifest.rows[split]:
             oov = [rate.oov for rate in manifest.rates[split].values() if rate.oov is not None]
-            clicks = percent(manifest.totals[split].clicks / rows, 2)
-            splits.append([split, rows, clicks, percent(statistics.mean(oov) if oov else None)])
+            totals = manifest.totals[split]
+            means = [percent(totals.clicks / rows, 2)]
+            if not plain:
+                pairs = zip(labels.values(), totals.labels, strict=True)
+                means = [percent(m.mean, 2) if one.binary else f"{m.mean:.4g}" for one, m in pairs]
+            splits.append([split, rows, *means, percent(statistics.mean(oov) if oov else None)])
     lines = [table(splits), f"vocabulary: {sum(manifest.vocabulary_sizes.values()):,} tokens"]
     if manifest.thinned_rows:
         lines.append(f"thinned: {manifest.thinned_rows:,} training negatives left out")

@@ -21,52 +21,18 @@ from schemas.features import (
     Timestamp,
     TokenList,
 )
+from schemas.labels import Label, Role, check_labels
 from schemas.validation import OneOrMore, Settings
 from schemas.yaml_files import read_yaml
 
 Split = Literal["time", "random", "none"]
 Kind = TypeVar("Kind")
 
-YES, NO = ("1", "true", "yes", "t", "y"), ("0", "false", "no", "f", "n")
 SPELLING = {"columns", "decimal", "encoding", "format", "header", "quoted", "separator"}
 FLAG_DEFAULTS = {"split", "max_bad_rows"}
 
 
-class _Role(Settings):
-    """A column with a role. Without further settings it is written as its bare name."""
-
-    column: str
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, given: Any) -> Any:
-        return {"column": given} if isinstance(given, str) else given
-
-
-class Label(_Role):
-    """A click is a 1, one of the `positive` values, or a number of `at_least` a threshold."""
-
-    positive: OneOrMore[str] = ()
-    negative: OneOrMore[str] = ()
-    at_least: float | None = None
-
-    @pydantic.model_validator(mode="after")
-    def _one_rule(self) -> Self:
-        if self.positive and self.at_least is not None:
-            raise ValueError("give either positive or at_least")
-        if self.negative and not self.positive:
-            raise ValueError("negative needs positive")
-        return self
-
-    def resembles(self, cell: str) -> bool:
-        """Whether a cell could be this label, for telling how a file is laid out."""
-        if self.at_least is not None:
-            return bool(re.fullmatch(r"[-+]?[\d.,]+", cell))
-        words = [word.lower() for word in self.positive + self.negative or YES + NO]
-        return bool(self.positive and not self.negative) or cell.lower().removesuffix(".0") in words
-
-
-class Time(_Role):
+class Time(Role):
     """The column that orders rows for a split by time."""
 
     format: str | None = None
@@ -75,7 +41,8 @@ class Time(_Role):
 class Schema(Settings):
     """Everything the pipeline knows about a log. docs/schema.md is the reference."""
 
-    label: Label
+    only_label: Label | None = Field(None, alias="label")
+    named_labels: dict[str, Label] = Field(default_factory=dict, alias="labels")
     features: tuple[Feature, ...] = Field(min_length=1)
     weight: str | None = None
     key: str | None = None
@@ -97,6 +64,22 @@ class Schema(Settings):
         """Loads a bundled schema by name, or a YAML file."""
         return cls.parse(read_yaml(name, "schema"), name)
 
+    @property
+    def labels(self) -> dict[str, Label]:
+        """Each label by the name of its prediction."""
+        if only := self.only_label:
+            return {"probability" if only.binary else "prediction": only}
+        return self.named_labels
+
+    @property
+    def label(self) -> Label:
+        """The first label."""
+        return next(iter(self.labels.values()))
+
+    @property
+    def label_columns(self) -> list[str]:
+        return list(dict.fromkeys(label.column for label in self.labels.values()))
+
     def of_kind(self, kind: type[Kind]) -> list[tuple[str, Kind]]:
         """Each column that holds this kind of feature, with its declaration."""
         return [(name, one) for name, one in self._declared() if isinstance(one, kind)]
@@ -116,7 +99,7 @@ class Schema(Settings):
     @property
     def training_columns(self) -> list[str]:
         """The columns that a labelled file must have."""
-        roles = [self.label.column, self.weight, self.group, self.time and self.time.column]
+        roles = [*self.label_columns, self.weight, self.group, self.time and self.time.column]
         return list(dict.fromkeys([name for name in roles if name] + self.input_columns))
 
     @property
@@ -158,15 +141,26 @@ class Schema(Settings):
             raise ValueError(f"unknown encoding {name!r}") from None
 
     @pydantic.model_validator(mode="after")
+    def _check_labels(self) -> Self:
+        if bool(self.only_label) == bool(self.named_labels):
+            raise ValueError("label: give either this key, or `labels` for several")
+        for name in self.named_labels:
+            if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+                raise ValueError(f"labels: a name is letters, digits and _, which {name!r} is not")
+        check_labels(self.labels)
+        return self
+
+    @pydantic.model_validator(mode="after")
     def _check_columns(self) -> Self:
         weights = {one.weights for _, one in self.of_kind(TokenList) if one.weights}
-        used = [self.label.column, *(name for name, _ in self._declared()), *weights]
+        used = [*(name for name, _ in self._declared()), *weights]
         if not self._declared():
             raise ValueError("features: a schema needs a feature besides crosses")
-        if max(len(used), len(self.columns)) > MAX_COLUMNS:
+        if max(len(used) + 1, len(self.columns)) > MAX_COLUMNS:
             raise ValueError(f"a schema holds at most {MAX_COLUMNS:,} columns")
-        if self.label.column.casefold() in {name.casefold() for name in used[1:]}:
-            raise ValueError(f"features: {self.label.column!r} is the label")
+        features = {name.casefold() for name in used}
+        if leaks := [name for name in self.label_columns if name.casefold() in features]:
+            raise ValueError(f"features: {leaks[0]!r} is the label")
         for key, names in ("features", used), ("columns", self.columns):
             counts = Counter(name.casefold() for name in names)
             if twice := [name for name in names if counts[name.casefold()] > 1]:

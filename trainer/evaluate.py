@@ -27,7 +27,7 @@ def main(name: str = "python -m trainer.evaluate") -> None:
         print(json.dumps(results, indent=1))
         return
     print(metric_rows.metrics("run", results))
-    if len(results) == 1:
+    if len(results) == 1 and "calibration" in results[flags.run[0]]:
         bins = enumerate(results[flags.run[0]]["calibration"], 1)
         print("\n" + metric_rows.metrics("score decile", {str(at): one for at, one in bins}))
 

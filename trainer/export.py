@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from schemas.files import storage
 from schemas.format.manifest import checksums
+from schemas.format.outcomes import predictions
 from schemas.format.request import Request
 from schemas.format.run import EXPORT_EXTRAS
 from schemas.format.transform import open_transform, row_specs, saved_locally
@@ -33,7 +34,9 @@ def export(network: Network, data: Data, path: str) -> None:
         return logits(transform.encode(rows))
 
     def score(raw: Batch) -> Batch:
-        return {"probability": network.head.probabilities(logits(transform.transform_fn(raw)))}
+        moments = data.manifest.totals["train"].labels
+        found = logits(transform.transform_fn(raw))
+        return predictions(found, layout.schema.labels, moments, tf.sigmoid)
 
     def score_columns(*cells: tf.Tensor) -> Batch:
         return score(request.raw(cells))

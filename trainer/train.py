@@ -94,10 +94,11 @@ def finish(folder: RunFolder, loop: Loop, state: State, trials: list[Trial]) -> 
         return
     versions = [name.split("/")[0] for name in storage.names(f"{output.folder}/export")]
     version = 1 + max(map(int, filter(str.isdecimal, versions)), default=0)
+    named = bool(data.manifest.log_schema.named_labels)
     run = Run(
         model=config.model,
-        valid=scores["valid"] and scores["valid"].summary(),
-        test=scores["test"] and scores["test"].summary(),
+        valid=scores["valid"] and scores["valid"].summary(named),
+        test=scores["test"] and scores["test"].summary(named),
         train_seconds=sum(one.seconds for one in trials if not one.chosen or not data.rows("valid"))
         + state.seconds,
         search=tuple(trials),

@@ -1,7 +1,8 @@
 """Turns a table of raw columns into typed ones, and finds the cells that are wrong.
 
-The result has each feature's `Column.key`, and `label`, `weight`, `group`, `time` and `key` for
-the roles. A cell's value depends on the cell, the schema and the stored formats alone.
+The result has each feature's `Column.key`, each label's `label_key`, and `weight`, `group`, `time`
+and `key` for the other roles.
+A cell's value depends on the cell, the schema and the stored formats alone.
 """
 
 import dataclasses
@@ -20,8 +21,13 @@ from pipeline.columns.faults import Faults
 from pipeline.columns.wanted import Wanted
 from schemas.columns import Column
 from schemas.errors import UserError
+from schemas.labels import Label
 
 NO_TIME = -1e300  # Before every time, so that rows without one are never tested on.
+
+
+def label_key(position: int) -> str:
+    return f"label/{position}" if position else "label"
 
 
 class Typed(NamedTuple):
@@ -54,12 +60,14 @@ class _Reader:
     wanted: Wanted
     decimal: str | None
     faults: Faults
+    _labels: dict[str, labels.Values] = dataclasses.field(default_factory=dict)
 
     def steps(self) -> Iterator[tuple[str, Callable[[], dict[str, Any]]]]:
         """Each raw column, with what makes its typed ones."""
         wanted, schema = self.wanted, self.wanted.schema
         if wanted.training:
-            yield schema.label.column, self._label
+            for name, label in schema.labels.items():
+                yield label.column, functools.partial(self._label, name, label)
         if wanted.training and schema.weight:
             yield schema.weight, functools.partial(self._weight, schema.weight)
         if group := schema.group if wanted.training else wanted.group_by:
@@ -71,10 +79,14 @@ class _Reader:
         for column in wanted.features:
             yield column.name, functools.partial(self._feature, column)
 
-    def _label(self) -> dict[str, Any]:
-        label, missing = self.wanted.schema.label, self.wanted.schema.missing
-        cells = self.raw[label.column]
-        return {"label": labels.clicks(cells, label, missing, self.decimal, self.faults)}
+    def _label(self, name: str, label: Label) -> dict[str, Any]:
+        schema, faults, key = self.wanted.schema, self.faults, label_key(len(self._labels))
+        cells, optional = self.raw[label.column], not schema.only_label
+        values = labels.values(cells, label, schema.missing, self.decimal, faults, optional)
+        if label.after:
+            values = labels.following(values, self._labels[label.after], label, faults)
+        self._labels[name] = values
+        return {key: values}
 
     def _weight(self, name: str) -> dict[str, Any]:
         column = Column(name, "number", self.wanted.schema.missing)

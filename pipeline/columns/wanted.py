@@ -36,14 +36,14 @@ class Wanted:
         if not self.training:
             return self.schema.input_columns + ([self.group_by] if self.group_by else [])
         schema = self.schema
-        roles = [schema.label.column, schema.weight, schema.group, self.time and self.time.name]
+        roles = [*schema.label_columns, schema.weight, schema.group, self.time and self.time.name]
         return list(dict.fromkeys([name for name in roles if name] + schema.input_columns))
 
     @functools.cached_property
     def names(self) -> list[str]:
         """All that are read where a table has them."""
         key = [self.schema.key] if self.schema.key else []
-        return list(dict.fromkeys([self.schema.label.column, *self.required, *key]))
+        return list(dict.fromkeys([*self.schema.label_columns, *self.required, *key]))
 
     def decimal(self, of_file: str | None = None) -> str | None:
         """The schema's decimal sign, or else the one that a file shows, or else training's."""

@@ -22,7 +22,7 @@ from pipeline.drafting.writing import Draft
 from pipeline.inputs.sources import Paths
 from schemas.errors import UserError
 from schemas.format.formats import UNDECIDED
-from schemas.schema import Label
+from schemas.labels import Label
 
 MARKERS = ("?", "N/A", "#N/A", "null", "NULL", "nan", "NaN", r"\N")  # NA and None may be tokens.
 MOST_BAD = 0.01  # The share of the rows that a draft may have prepare set aside.
@@ -88,7 +88,7 @@ def _guess(preview: Preview, sample: pa.Table, positive: Sequence[Any], keep_all
     cells = pc.if_else(pc.is_in(cells, pa.array(missing, pa.string())), "", cells)
     rule, why = label_guess.guess(outline.label, cells, positive, decimal)
     faults, label = Faults(), Label.parse({"column": outline.label} | rule, "the label")
-    clicked = labels.clicks(cells, label, (), decimal, faults).astype(bool)
+    clicked = labels.values(cells, label, (), decimal, faults) == 1
     labelled = ~faults[0].rows if faults else np.ones(len(sample), bool)
     sample, clicked = sample.filter(labelled), clicked[labelled]
 

@@ -12,7 +12,7 @@ from pipeline.columns import numerals, tokens
 from pipeline.columns.arrays import whole
 from schemas.columns import Column
 from schemas.errors import UserError
-from schemas.schema import NO, YES
+from schemas.labels import NO, YES
 
 MOST_VALUES = 20
 STRAY, MINORITY = 0.01, 0.3  # Shares of the rows.

@@ -10,8 +10,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.columns.arrays import text_buffers, whole
+from pipeline.columns.typed import label_key
 from schemas.columns import Column
 from schemas.format.layout import Layout
+from schemas.schema import Schema
 
 TILE_ROWS = 2048
 
@@ -31,6 +33,11 @@ def floats(column: Any) -> NDArray[Any]:
     if width := getattr(getattr(column, "type", None), "list_size", 0):
         return np.asarray(whole(column).flatten()).reshape(-1, width)
     return np.asarray(column).reshape(-1, 1)
+
+
+def labels(typed: Any, schema: Schema) -> NDArray[np.float32]:
+    """[rows, labels], with NaN for a blank."""
+    return np.hstack([floats(typed[label_key(at)]) for at in range(len(schema.labels))])
 
 
 def raw_numbers(typed: Any, layout: Layout) -> Iterator[NDArray[np.float32]]:

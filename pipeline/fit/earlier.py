@@ -52,6 +52,8 @@ def resolve(given: dict[str, Any], earlier: Earlier | None) -> tuple[DataSetting
         schema = earlier.manifest.reading_schema(given.get("schema"))
     else:
         schema = settings.load_schema()
+    if settings.keep_negatives < 1 and not any(one.binary for one in schema.labels.values()):
+        raise UserError("keep_negatives needs a binary label")
     from_schema = {
         key: getattr(schema, key) for key in FLAG_DEFAULTS if getattr(settings, key) is None
     }

@@ -24,6 +24,7 @@ from schemas.files import storage
 from schemas.files.work import WorkFolder
 from schemas.format.document import FORMAT_VERSION, fingerprint
 from schemas.format.manifest import LeftOut, Rates
+from schemas.format.outcomes import output_names
 from schemas.format.run import Run, verified
 from schemas.terminal import quiet
 
@@ -90,7 +91,8 @@ def score(
         staged = _read(Staging(reader, scratch, max_bad_rows), engine, files)
         chunks = staged.chunks
         key = wanted.schema.key if any(chunk.has_key for chunk in chunks) else None
-        now = drift.combine(Scoring(folder, scratch, key, top_k, group_by).run(engine, chunks))
+        scoring = Scoring(folder, scratch, output_names(wanted.schema.labels), key, top_k, group_by)
+        now = drift.combine(scoring.run(engine, chunks))
         storage.move(scratch.path(SCORES), target)
         work.clear()
     rows, skipped = sum(chunk.rows for chunk in chunks), sum(chunk.bad for chunk in chunks)

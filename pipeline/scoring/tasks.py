@@ -17,7 +17,7 @@ from pipeline.runners.scratch import Scratch
 from pipeline.runners.shuffle import Shuffle, token_hashes
 from pipeline.runners.tasks import Piece, Tasks
 from pipeline.scoring import scores_csv
-from pipeline.scoring.top_k import best_rows
+from pipeline.scoring.top_k import SCORE, best_rows
 from schemas.files import storage
 
 SCORES = "scores.csv"  # In the scratch folder.
@@ -28,6 +28,7 @@ READ_TOGETHER = 16
 class Scoring:
     run_folder: str
     scratch: Scratch
+    outputs: list[str]
     key: str | None
     top_k: int | None
     group_by: str | None
@@ -56,6 +57,11 @@ class Scoring:
         engine.run("score", job, self.scratch, rows)
         return scoring.results(pieces)
 
+    @property
+    def _scores(self) -> list[str]:
+        """The outputs' names in a table of candidates, where a label's own could clash."""
+        return [f"{SCORE}{at or ''}" for at in range(len(self.outputs))]
+
     def _score(
         self, loaded: Shared, best: Shuffle | None, number: int, chunk: Chunk
     ) -> drift.Tallies:
@@ -68,7 +74,12 @@ class Scoring:
         return drift.tally(inputs, predictor.layout, predictor.trained_on.ranges)
 
     def _save(
-        self, best: Shuffle | None, number: int, chunk: Chunk, table: pa.Table, probabilities: Any
+        self,
+        best: Shuffle | None,
+        number: int,
+        chunk: Chunk,
+        table: pa.Table,
+        outputs: dict[str, Any],
     ) -> None:
         bad = chunk.bad_rows(self.scratch)
         skipped = np.array([row.position for row in bad], np.int64)
@@ -77,20 +88,22 @@ class Scoring:
         if best and self.top_k:
             groups = whole(table["group"]).cast(pa.string())
             columns = {"group": groups, "row": chunk.first + places + 1, "key": keys}
-            kept = best_rows(pa.table(columns | {"probability": probabilities}), self.top_k)
+            scored = columns | dict(zip(self._scores, outputs.values(), strict=True))
+            kept = best_rows(pa.table(scored), self.top_k)
             best.save(number, kept.drop("rank"), token_hashes(whole(kept["group"])))
             return
         order = np.argsort(np.concatenate([places, skipped]))
-        scores = pa.concat_arrays([pa.array(probabilities), pa.nulls(len(bad), pa.float32())])
+        blanks = pa.nulls(len(bad), pa.float32())
+        scores = [pa.concat_arrays([pa.array(one), blanks]) for one in outputs.values()]
         keys = pa.concat_arrays([keys, pa.array([row.key for row in bad], pa.string())])
-        lines = scores_csv.lines([one.take(order) for one in [keys] * bool(self.key) + [scores]])
+        lines = scores_csv.lines([one.take(order) for one in [keys] * bool(self.key) + scores])
         self.scratch.write(f"lines/{number}", lines)
 
     def _merge(self, part: int, candidates: pa.Table) -> None:
         best = best_rows(candidates, self.top_k or 0)
         # In the order of the hash, groups come the same however many partitions there are.
         best = best.take(np.argsort(token_hashes(whole(best["group"])), kind="stable"))
-        names = ["group", "rank", "key" if self.key else "row", "probability"]
+        names = ["group", "rank", "key" if self.key else "row", *self._scores]
         self.scratch.write(f"lines/{part}", scores_csv.lines(best.select(names).columns))
 
     def _join(self, parts: int) -> None:
@@ -98,7 +111,7 @@ class Scoring:
         names = [self.group_by, "rank", key or "row"] if self.group_by else [key] if key else []
         files = [self.scratch.path(f"lines/{part}") for part in range(parts)]
         with storage.writing(path) as draft, open(draft, "wb") as file:
-            file.write(scores_csv.header([*names, "probability"]))
+            file.write(scores_csv.header([*names, *self.outputs]))
             for start in range(0, parts, READ_TOGETHER):
                 file.writelines(
                     storage.each(path, storage.read, files[start : start + READ_TOGETHER])

@@ -7,10 +7,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline import seeded
+from pipeline.encode import graph_inputs
 from pipeline.read.chunk import Chunk
 from pipeline.split import time_cut
 from schemas.format.manifest import SPLITS
-from schemas.schema import Split
+from schemas.format.outcomes import negatives
+from schemas.schema import Schema, Split
 from schemas.settings import DataSettings
 
 TRAIN = SPLITS.index("train")
@@ -31,6 +33,7 @@ class Splitter:
     """Gives each row an index into SPLITS, or THINNED for a negative that training leaves out."""
 
     settings: DataSettings
+    schema: Schema
     tenths: tuple[int, ...]
     rows: int
     cuts: tuple[float, ...] = ()  # The times at which splits end, if they go by a time column.
@@ -50,5 +53,6 @@ class Splitter:
                 splits += place >= self.rows * end // 10
         if self.settings.keep_negatives < 1:
             dropped = seeded.uniform(index, 2 * seed + 1) >= self.settings.keep_negatives
-            splits[dropped & (splits == TRAIN) & (np.asarray(table["label"]) == 0)] = THINNED
+            dropped &= negatives(graph_inputs.labels(table, self.schema), self.schema.labels)
+            splits[dropped & (splits == TRAIN)] = THINNED
         return splits

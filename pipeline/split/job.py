@@ -12,6 +12,7 @@ from pipeline.runners.scratch import Scratch
 from pipeline.runners.tasks import Tasks
 from pipeline.split import time_cut
 from pipeline.split.assign import Splitter
+from schemas.schema import Schema
 from schemas.settings import DataSettings
 
 TIME_COUNTS = pa.schema(
@@ -26,6 +27,7 @@ TIME_COUNTS = pa.schema(
 
 def plan(
     settings: DataSettings,
+    schema: Schema,
     ends: tuple[int, ...],
     chunks: list[Chunk],
     by_time: bool,
@@ -36,13 +38,13 @@ def plan(
     main = [chunk for chunk in chunks if chunk.split is None]
     rows = sum(chunk.rows for chunk in main)
     if not by_time:
-        return Splitter(settings, ends, rows), chunks
+        return Splitter(settings, schema, ends, rows), chunks
     ranks = [rows * end // 10 for end in ends]
     found = _find_cuts(main, set(ranks), engine, scratch)
     cuts = [found[rank] for rank in ranks]
     ties = {chunk.name: tuple(cut.ties[at] for cut in cuts) for at, chunk in enumerate(main)}
     chunks = [dataclasses.replace(c, times=[], ties=ties.get(c.name, ())) for c in chunks]
-    return Splitter(settings, ends, rows, tuple(cut.time for cut in cuts)), chunks
+    return Splitter(settings, schema, ends, rows, tuple(cut.time for cut in cuts)), chunks
 
 
 def _find_cuts(

@@ -76,6 +76,8 @@ class Encoding:
                     np.random.default_rng([self.splitter.settings.seed, number]).shuffle(rows)
                 path = f"{split}/part-{number:05}.tfrecord"
                 shards[split] = self._write(path, encoder, rows, min(records_each, len(rows)))
+                kept = self.splitter.settings.keep_negatives if index == TRAIN else 1
+                shards[split]["totals"] = encoder.totals(rows, kept).to_dict()
         return shards
 
     def _write(self, path: str, encoder: Encoder, rows: Rows, count: int) -> dict[str, Any]:
@@ -98,4 +100,4 @@ class Encoding:
             write_records(draft, serialized())
             shard = {"path": path, "rows": len(rows), "size": os.path.getsize(draft)}
         self.scratch.track(f"{self.draft}/{path}")
-        return {"shard": shard, "totals": encoder.totals(rows), "tallies": drift.add(tallies)}
+        return {"shard": shard, "tallies": drift.add(tallies)}

@@ -12,8 +12,10 @@ from tfx_bsl.coders.example_coder import RecordBatchToExamples
 from pipeline.columns.typed import hashes
 from pipeline.encode import drift, graph_inputs
 from schemas.format.layout import Layout
-from schemas.format.manifest import Range
+from schemas.format.manifest import Range, Totals
+from schemas.format.outcomes import Moments, negatives
 from schemas.format.transform import Transform, as_tensors
+from schemas.schema import Schema
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -26,7 +28,7 @@ class Encoder:
 
     def __init__(self, table: pa.Table, transform: Transform, layout: Layout) -> None:
         self._transform, self._layout = transform, layout
-        self._roles = _roles(table)
+        self._roles = _roles(table, layout.schema)
         self._inputs = graph_inputs.row_inputs(
             table, len(table), layout, lambda tokens: transform.lookup_joined(as_tensors(tokens))
         )
@@ -41,17 +43,29 @@ class Encoder:
         tally = drift.tally(inputs, self._layout, ranges, first_added)
         return {name: tensors[name] for name in self._layout.tensors}, tally
 
-    def totals(self, rows: Rows) -> list[float]:
-        """The fields of `Totals`."""
-        clicked = self._roles["label"][rows] > 0
-        weights = self._roles["weight"][rows] if "weight" in self._roles else np.ones(clicked.shape)
-        sums = (one.sum(dtype=float).item() for one in (weights, weights[clicked]))
-        return [int(clicked.sum()), *sums]
+    def totals(self, rows: Rows, keep_negatives: float) -> Totals:
+        """Of rows among which that share of the negatives is left."""
+        labels, values = self._layout.schema.labels, self._roles["label"][rows].astype(float)
+        given = self._roles.get("weight")
+        weights = np.ones(len(rows)) if given is None else given[rows, 0].astype(float)
+        clicked = (values[:, [one.binary for one in labels.values()]][:, :1] == 1).any(axis=1)
+        unthinned = weights
+        if keep_negatives < 1:
+            unthinned = np.where(negatives(values, labels), weights / keep_negatives, weights)
+        filled, counted = np.nan_to_num(values), unthinned[:, None] * ~np.isnan(values)
+        sums = (one.sum(axis=0) for one in (counted, counted * filled, counted * filled * filled))
+        return Totals(
+            clicks=int(clicked.sum()),
+            weight=weights.sum(),
+            click_weight=weights[clicked].sum(),
+            labels=[Moments(weight=w, total=t, squares=s) for w, t, s in zip(*sums, strict=True)],
+        )
 
 
-def _roles(table: pa.Table) -> Tensors:
-    names = [name for name in ("label", "weight") if name in table.column_names]
-    tensors: Tensors = {name: graph_inputs.floats(table[name]).astype(np.float32) for name in names}
+def _roles(table: pa.Table, schema: Schema) -> Tensors:
+    tensors: Tensors = {"label": graph_inputs.labels(table, schema)}
+    if "weight" in table.column_names:
+        tensors["weight"] = graph_inputs.floats(table["weight"])
     if "group" in table.column_names:
         text, indices = graph_inputs.token_column(table["group"])
         tensors["group"] = hashes(text)[indices]

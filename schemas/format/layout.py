@@ -163,7 +163,7 @@ class Layout:
             "ids": Tensor("int32", self.slots),
             "numbers": Tensor("float32", len(self.numbers)),
             "item_weights": Tensor("float32", sum(f.width for f in self.of_kind("list"))),
-            "label": Tensor("float32", 1),
+            "label": Tensor("float32", len(self.schema.labels)),
             "weight": Tensor("float32", int(bool(self.schema.weight))),
             "group": Tensor("int64", int(bool(self.schema.group))),
         }

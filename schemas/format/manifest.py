@@ -12,6 +12,7 @@ from schemas.files import storage
 from schemas.format.document import Document
 from schemas.format.formats import Formats
 from schemas.format.layout import Layout
+from schemas.format.outcomes import Moments
 from schemas.schema import SPELLING, Schema
 from schemas.settings import DataSettings
 from schemas.validation import Settings
@@ -38,16 +39,26 @@ class Shard(Settings):
 
 
 class Totals(Settings):
-    """A split's clicks, and the sample weight of all its rows and of its clicks."""
+    """A split's clicks, and the sample weight of all its rows and of its clicks.
+
+    Of several labels, the clicks are the first binary one's.
+    """
 
     clicks: int
     weight: float
     click_weight: float
+    labels: tuple[Moments, ...] = ()  # Format version 1 has none.
 
     @classmethod
-    def sum(cls, parts: Iterable[Sequence[float]]) -> Self:
-        sums = map(sum, zip((0, 0, 0), *parts, strict=True))
-        return cls.model_validate(dict(zip(cls.model_fields, sums, strict=True)))
+    def sum(cls, parts: Sequence[dict[str, Any]]) -> Self:
+        """Of the totals of some shards, each as `to_dict` gives it."""
+
+        def added(keys: Iterable[str], some: Sequence[dict[str, Any]]) -> dict[str, Any]:
+            return {key: sum(one[key] for one in some) for key in keys}
+
+        by_label = zip(*(part["labels"] for part in parts), strict=True)
+        moments = [added(Moments.model_fields, one) for one in by_label]
+        return cls(**added(cls.model_fields.keys() - {"labels"}, parts), labels=moments)
 
 
 class Rates(Settings):

@@ -39,7 +39,7 @@ def trainers_scores(shop):
         str(shop.run / json.loads((shop.run / "metrics.json").read_text())["checkpoint"]), learner
     )
     batches = [batch for split in ("valid", "test") for batch in data.evaluation(split, 1000)]
-    return np.concatenate([tf.sigmoid(learner.network.logits(batch)) for batch in batches])
+    return np.concatenate([tf.sigmoid(learner.network.logits(batch)[:, 0]) for batch in batches])
 
 
 @pytest.fixture(scope="module")

@@ -32,12 +32,8 @@ def evaluate(
         older = {"ids": tf.gather(known, batch["ids"])} if id_map.added else {}
         return model.encoded_logits(batch | older)
 
-    scores = predict(logits, prepared, split)
-    interval = scores.auc_interval() if scores.has_both_classes else None
-    metrics: dict[str, Any] = scores.summary() | {
-        "auc_interval": interval,
-        "calibration": scores.calibration(),
-    }
+    named = bool(prepared.manifest.log_schema.named_labels)
+    metrics = predict(logits, prepared, split).summary(named, detailed=True)
     if _may_have_trained(trained_on, prepared.manifest, split):
         seen = "the run has trained on these rows, or on some of them, so they flatter it"
         metrics["note"] = "; ".join([*filter(None, [metrics.get("note")]), seen])

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from trainer.data import Batch, Data
 from trainer.heads.head import TARGETS, head_of
-from trainer.heads.metrics import Scores
+from trainer.heads.results import Results
 from trainer.training.team import Team
 
 BATCH_ROWS = 2048
@@ -15,7 +15,7 @@ BATCH_ROWS = 2048
 
 def predict(
     logits_of: Callable[[Batch], tf.Tensor], data: Data, split: str, team: Team | None = None
-) -> Scores:
+) -> Results:
     """The scores of a split. Each worker of a team scores its share, and gets everyone's."""
     team = team or Team()
     tensors = data.manifest.layout.tensors
@@ -27,4 +27,6 @@ def predict(
             for name, values in (targets | {"logits": logits_of(batch)}).items():
                 parts[name].append(values.numpy().ravel())
     found = {name: team.gather(np.concatenate(parts.pop(name))) for name in dtypes}
-    return head_of(data.manifest).scores(found.pop("logits"), found, data.stored_as(split))
+    if not np.isfinite(found["logits"]).all():
+        raise FloatingPointError("some predictions are not finite")
+    return head_of(data.manifest).results(found.pop("logits"), found, data.stored_as(split))

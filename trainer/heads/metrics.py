@@ -42,11 +42,7 @@ class Scores:
 
     @property
     def has_both_classes(self) -> bool:
-        return all(side.sum() > 0 for side in self._ties)
-
-    def _mean(self, values: NDArray[Any]) -> float:
-        total = self.weights.sum(dtype=float)
-        return float((values * self.weights).sum(dtype=float) / total) if total else 0.0
+        return bool(len(self.labels)) and all(side.sum() > 0 for side in self._ties)
 
     def auc(self) -> float:
         clicks, others = self._ties
@@ -79,12 +75,14 @@ class Scores:
         return float(precision @ np.diff(recall, prepend=0))
 
     def logloss(self) -> float:
-        return self._mean(np.logaddexp(0, np.where(self.labels, -self.logits, self.logits)))
+        return _mean(
+            np.logaddexp(0, np.where(self.labels, -self.logits, self.logits)), self.weights
+        )
 
     def calibration(self, bins: int = 10) -> list[dict[str, float]]:
         """The mean prediction and mean label in bins of equally many rows."""
-        parts = np.array_split(np.argsort(self.logits), min(bins, len(self.logits)))
-        return [self.subset(rows)._means() for rows in parts]
+        parts = np.array_split(np.argsort(self.logits), bins)
+        return [self.subset(rows)._means() for rows in parts if len(rows)]
 
     def group_auc(self) -> float | None:
         """The mean of the AUCs of the groups that have both classes, by the groups' weight."""
@@ -106,21 +104,57 @@ class Scores:
         return float(np.average(aucs, weights=(clicks + others)[mixed]))
 
     def _means(self) -> dict[str, float]:
-        label, prediction = self._mean(self.labels), self._mean(self.probabilities)
-        return {"rows": len(self.labels), "mean_label": label, "mean_prediction": prediction}
+        return _means(self.labels, self.probabilities, self.weights)
 
-    def summary(self) -> dict[str, Any]:
-        """The metrics of metrics.json."""
+    def summary(self, detailed: bool = False) -> dict[str, Any]:
+        """The metrics of metrics.json; if `detailed`, with the AUC's interval and calibration."""
         ranked = self.has_both_classes
         summary: dict[str, Any] = {
             "auc": self.auc() if ranked else None,
             "pr_auc": self.pr_auc() if ranked else None,
             "logloss": self.logloss(),
-            "accuracy": self._mean((self.logits > 0) == self.labels),
+            "accuracy": _mean((self.logits > 0) == self.labels, self.weights),
             **self._means(),
         }
         if self.groups is not None:
             summary["group_auc"] = self.group_auc()
+        if detailed:
+            summary["auc_interval"] = self.auc_interval() if ranked else None
+            summary["calibration"] = self.calibration()
         if not ranked:
             summary["note"] = "this split has only one class, so it has no AUC"
         return summary
+
+
+@dataclasses.dataclass(frozen=True)
+class Errors:
+    """The prediction, label and weight of each row, for a number of this training `deviation`."""
+
+    predictions: Floats
+    labels: Floats
+    weights: Floats
+    deviation: float
+
+    def loss(self) -> float:
+        """What training minimises: half the squared error of the z-score."""
+        errors = (self.predictions - self.labels) / self.deviation
+        return _mean(errors * errors, self.weights) / 2
+
+    def summary(self) -> dict[str, Any]:
+        """The metrics of metrics.json."""
+        errors = self.predictions - self.labels
+        return {
+            "rmse": _mean(errors * errors, self.weights) ** 0.5,
+            "mae": _mean(np.abs(errors), self.weights),
+            **_means(self.labels, self.predictions, self.weights),
+        }
+
+
+def _mean(values: NDArray[Any], weights: Floats) -> float:
+    total = weights.sum(dtype=float)
+    return float((values * weights).sum(dtype=float) / total) if total else 0.0
+
+
+def _means(labels: NDArray[Any], predictions: Floats, weights: Floats) -> dict[str, float]:
+    label, prediction = _mean(labels, weights), _mean(predictions, weights)
+    return {"rows": len(labels), "mean_label": label, "mean_prediction": prediction}

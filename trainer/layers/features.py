@@ -35,7 +35,9 @@ class FeatureLayer(keras.Layer):
         self._first_list_slot = min((field.slot for field in layout.of_kind("list")), default=0)
         self.number_weights = self.number_vectors = None
         if count := len(self._wide.numbers):
-            self.number_weights = self.add_weight(shape=(count,), initializer="zeros")
+            self.number_weights = [
+                self.add_weight(shape=(count,), initializer="zeros") for _ in layout.schema.labels
+            ]
         if config.numbers == "embedded" and (count := len(self._deep.numbers)):
             normal = keras.initializers.RandomNormal(stddev=config.initial_deviation)
             self.number_vectors = self.add_weight(
@@ -43,12 +45,14 @@ class FeatureLayer(keras.Layer):
             )
 
     def call(self, batch: dict[str, Any]) -> Features:
-        """`embeddings` is [batch, slots, dim], and `wide` is [batch, slots, 1]."""
+        """`embeddings` is [batch, slots, dim], and `wide` is [batch, slots, labels]."""
         embeddings = self._pool(batch["embeddings"], self._deep, batch)
-        linear = tf.reduce_sum(self._pool(batch["wide"], self._wide, batch), axis=[1, 2])
+        linear = tf.reduce_sum(self._pool(batch["wide"], self._wide, batch), axis=1)
         numbers = batch.get("numbers", tf.zeros([tf.shape(linear)[0], 0]))
         if self.number_weights is not None:
-            linear += tf.reduce_sum(columns(numbers, self._wide.numbers) * self.number_weights, 1)
+            linear += columns(numbers, self._wide.numbers) @ tf.stack(
+                list(self.number_weights), axis=1
+            )
         numbers = columns(numbers, self._deep.numbers)
         if self.number_vectors is not None:
             embeddings = tf.concat([embeddings, numbers[:, :, None] * self.number_vectors], axis=1)

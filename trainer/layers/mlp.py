@@ -23,11 +23,13 @@ class Hidden(keras.Layer):
 
 
 class MLP(keras.Layer):
-    """The config's hidden layers, one after another."""
+    """The config's hidden layers, or `some` of them, one after another."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, some: slice = slice(None)) -> None:
         super().__init__()
-        self.hidden = [Hidden(width, rate, config.batch_norm) for width, rate in config.layers]
+        self.hidden = [
+            Hidden(width, rate, config.batch_norm) for width, rate in config.layers[some]
+        ]
 
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         for layer in self.hidden:

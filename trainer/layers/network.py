@@ -16,6 +16,7 @@ from trainer.heads.head import Head
 from trainer.layers.embedding_table import EmbeddingTable
 from trainer.layers.features import FeatureLayer
 from trainer.layers.sides import choose_sides
+from trainer.layers.towers import Towers
 
 Batch = dict[str, tf.Tensor]
 
@@ -36,17 +37,17 @@ class DensePart(keras.Layer):
     An ensemble's members lie side by side in each table, so one lookup serves them all.
     """
 
-    def __init__(self, head: Head, features: list[FeatureLayer], models: list[keras.Layer]) -> None:
+    def __init__(self, head: Head, features: list[FeatureLayer], towers: list[Towers]) -> None:
         super().__init__(dtype="float32")
         # Checkpoints number the dense weights in the order of these layers.
-        self.head, self.features, self.models = head, features, models
+        self.head, self.features, self.towers = head, features, towers
 
     def call(self, gathered: Batch, training: bool = False) -> members.Outputs:
-        count, outputs = len(self.models), []
+        count, outputs = len(self.towers), []
         rows = {name: tf.split(gathered[name], count, axis=2) for name in TABLES if count > 1}
-        for at, (features, model) in enumerate(zip(self.features, self.models, strict=True)):
+        for at, (features, towers) in enumerate(zip(self.features, self.towers, strict=True)):
             own = dict(gathered) | {name: parts[at] for name, parts in rows.items()}
-            branches = tf.nest.flatten(model(features(own), training=training))
+            branches = towers(features(own), training=training)
             outputs.append([self.head(branch) for branch in branches])
         return outputs
 
@@ -68,7 +69,8 @@ class Network:
             for name, (dtype, width) in layout.tensors.items()
             if name in ("ids", "numbers", "item_weights")
         }
-        self._widths = {"embeddings": config.dimension * config.ensemble, "wide": config.ensemble}
+        widths = {"embeddings": config.dimension, "wide": len(head.binary)}
+        self._widths = {name: width * config.ensemble for name, width in widths.items()}
         self._factory = factory or models.load(config.model)
         self.dense = self._build(head, "mixed_bfloat16" if config.mixed_precision else "float32")
         # In bfloat16 there are only some 2,000 logits, so predictions use a twin in float32.
@@ -94,12 +96,12 @@ class Network:
         }
 
     def logits(self, batch: Batch, copies: Copies | None = None) -> tf.Tensor:
-        """Predictions with this network's weights, or with the copies that an export holds."""
+        """[batch, labels], with this network's weights, or with the copies that an export holds."""
         dense = (copies.trainable, copies.state) if copies else (self.trainable, self.state)
         values = ([tf.convert_to_tensor(variable) for variable in some] for some in dense)
         gathered = self.gather(batch, copies.tables if copies else None)
         return members.prediction(
-            self._predicting.stateless_call(*values, gathered, training=False)[0]
+            self.head, self._predicting.stateless_call(*values, gathered, training=False)[0]
         )
 
     def digest(self) -> str:
@@ -134,8 +136,12 @@ class Network:
         keras.config.set_dtype_policy(precision)
         try:
             with seeded(config.seed):
-                made = [self._factory(config) for _ in range(config.ensemble)]
-                self.sides = choose_sides(self.layout, config, getattr(made[0], "uses", TABLES))
+                made = [
+                    Towers(self._factory, config, len(head.binary)) for _ in range(config.ensemble)
+                ]
+                self.sides = choose_sides(
+                    self.layout, config, getattr(made[0].models[0], "uses", TABLES)
+                )
                 dense = DensePart(
                     head, [FeatureLayer(self.layout, self.sides, config) for _ in made], made
                 )

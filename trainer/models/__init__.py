@@ -3,6 +3,7 @@
 One with branches returns a list of logits, whose probabilities are averaged.
 A model's class may also have:
 - `uses`: the tables that it reads, so that no other is allocated;
+- `shares_labels`: it also takes the number of labels, and returns a list with a logit for each;
 - `Settings`: a subclass of `Config` with keys of its own;
 - `defaults`: what it changes in the defaults that follow the data;
 - `first_penalty`: where the search starts, if it has no batch norm to make up for a strong one;
@@ -18,7 +19,7 @@ from typing import Any
 from schemas.errors import UserError
 from trainer.backend import load_keras
 
-Factory = Callable[[Any], Any]  # From a config to a Keras layer.
+Factory = Callable[..., Any]  # From a config to a Keras layer.
 
 CUSTOM = "custom"  # The name in the config of a model that is not in MODELS.
 MODELS = {
@@ -28,6 +29,8 @@ MODELS = {
     "dcn_v2": "trainer.models.dcn_v2:DCNv2",
     "fcn": "trainer.models.fcn:FCN",
     "final_mlp": "trainer.models.final_mlp:FinalMLP",
+    "mmoe": "trainer.models.mmoe:MMoE",
+    "ple": "trainer.models.ple:PLE",
     "fm": "trainer.models.fm:FM",
     "lr": "trainer.models.lr:LR",
 }

@@ -7,6 +7,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from schemas.format.outcomes import output_names
 from trainer.config import Config
 from trainer.heads.metrics import Scores
 from trainer.layers.network import Network
@@ -67,7 +68,7 @@ def diagram(network: Network, config: Config) -> str:
     plot = figure.add_axes((0, 0, 1, 1), xlim=(0, 12), ylim=(0, 2))
     plot.set_axis_off()
     deep, wide = network.sides["embeddings"], network.sides["wide"]
-    layout, model = network.layout, network.dense.models[0]
+    layout, model = network.layout, network.dense.towers[0].models[0]
     kernels = [v.shape[1] for v in model.trainable_variables if len(v.shape) == 2]
     widths = "-".join(map(str, kernels[:8])) + "..." * (len(kernels) > 8)
 
@@ -90,7 +91,12 @@ def diagram(network: Network, config: Config) -> str:
         branches.append(box(5.9, 0.5 if any(deep) else 1, text, encoded))
     copies = f" x {config.ensemble}" * (config.ensemble > 1)
     title = type(model).__name__ + copies + (f"\nlayers {widths}" if kernels else "")
-    box(11.2, 1, "sigmoid\nprobability", box(8.8, 1, title, *branches, colour="#dbeafe"))
+    box(
+        11.2,
+        1,
+        "\n".join(output_names(layout.schema.labels)[:6]),
+        box(8.8, 1, title, *branches, colour="#dbeafe"),
+    )
     return _svg(figure)
 
 

@@ -41,7 +41,7 @@ def importances(
         batch = {name: values.copy() for name, values in sample.items()}
         for name, columns in shuffled.items():
             batch[name][:, columns] = batch[name][:, columns][order]
-        return head.scores(logits(batch).numpy(), targets, split).logloss()
+        return head.results(logits(batch).numpy(), targets, split).loss()
 
     base = logloss({})
     return {column: logloss(shuffled) - base for column, shuffled in places.items()}, len(order)

@@ -13,6 +13,8 @@ TITLES = {
     "pr_auc": "PR-AUC",
     "logloss": "log loss",
     "accuracy": "accuracy",
+    "rmse": "RMSE",
+    "mae": "MAE",
     "mean_label": "mean label",
     "mean_prediction": "mean prediction",
 }
@@ -20,6 +22,7 @@ TITLES = {
 
 def cells(corner: str, rows: dict[str, dict[str, Any]]) -> list[list[str]]:
     """A row of titles, and a row for each set of metrics."""
+    rows = _by_label(rows)
     keys = [key for key in TITLES if any(key in row for row in rows.values())]
     body = [[name, *(cell(row.get(key)) for key in keys)] for name, row in rows.items()]
     return [[corner, *(TITLES[key] for key in keys)], *body]
@@ -27,8 +30,23 @@ def cells(corner: str, rows: dict[str, dict[str, Any]]) -> list[list[str]]:
 
 def metrics(corner: str, rows: dict[str, dict[str, Any]]) -> str:
     """A table for the terminal, followed by any notes."""
-    notes = [f"{name}: {row['note']}" for name, row in rows.items() if "note" in row]
-    return "\n".join([table(cells(corner, rows)), *notes])
+    return "\n".join([table(cells(corner, rows)), *notes(rows)])
+
+
+def notes(rows: dict[str, dict[str, Any]]) -> list[str]:
+    noted = rows | _by_label(rows)
+    return [f"{name}: {row['note']}" for name, row in noted.items() if "note" in row]
+
+
+def _by_label(rows: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Metrics of several labels get a row for each, and one for a rate after another label."""
+    found = {}
+    for name, row in rows.items():
+        for label, own in row.get("labels", {"": row}).items():
+            found[f"{name} {label}" if label else name] = own
+            if "after" in own:
+                found[f"{name} {label}, after {own['after']['label']}"] = own["after"]
+    return found
 
 
 def search(run: Run) -> list[list[str]]:

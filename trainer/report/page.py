@@ -11,7 +11,7 @@ from schemas.format.manifest import SPLITS
 from schemas.format.run import Run
 from trainer.config import Config
 from trainer.data import Batch, Data
-from trainer.heads.metrics import Scores
+from trainer.heads.results import Results
 from trainer.layers.network import Network
 from trainer.report import charts, metric_rows, model_size
 from trainer.report.importance import importances
@@ -25,7 +25,7 @@ def render(
     network: Network,
     logits: Callable[[Batch], tf.Tensor],
     state: State,
-    scores: dict[str, Scores | None],
+    scores: dict[str, Results | None],
 ) -> str:
     manifest, layout = data.manifest, data.manifest.layout
     splits = [split for split in SPLITS if manifest.rows[split]]
@@ -37,7 +37,15 @@ def render(
         for space in [layout.spaces[index]]
         for size in [manifest.vocabulary_sizes[space.name]]
     }
-    ranked = {name: one for name, one in scores.items() if one and one.has_both_classes}
+    ranked = {split: one.ranked for split, one in scores.items() if one}
+    labels = manifest.log_schema.labels
+    drawn = [name for name, label in labels.items() if label.binary] or list(labels)[:1]
+    curves = {
+        name: charts.curves(
+            state, {split: one[name] for split, one in ranked.items() if name in one}
+        )
+        for name in drawn
+    }
     metrics = {name: one for name in scores if (one := getattr(run, name))}
     source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     return jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined).render(
@@ -46,9 +54,8 @@ def render(
         splits=splits,
         metrics=metric_rows.cells("split", metrics) if metrics else [],
         search=metric_rows.search(run) if run.search else [],
-        notes=[f"{name}: {one['note']}" for name, one in metrics.items() if "note" in one]
-        + list(manifest.notes),
-        curves=charts.curves(state, ranked),
+        notes=[*metric_rows.notes(metrics), *manifest.notes],
+        curves=curves,
         diagram=charts.diagram(network, config),
         parts=model_size.parts(network, config),
         importance=sorted(importance.items(), key=lambda entry: -entry[1]),

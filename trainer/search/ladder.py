@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from trainer.config import Config
 from trainer.data import Data
+from trainer.heads.head import clicks_of
 
 Settings = dict[str, Any]
 
@@ -35,8 +36,7 @@ def loss_of(logloss: float, auc: float) -> float:
 
 def longer_run(first: Config, data: Data, strength: float, epochs: int) -> Settings:
     """What a longer run changes in the defaults. `strength` is its penalty, on a common scale."""
-    rows, totals = data.rows("train"), data.manifest.totals["train"]
-    rate = totals.click_weight / totals.weight
+    rows, rate = data.rows("train"), clicks_of(data.manifest).rate
     penalty = float(f"{strength * 4 * rate * (1 - rate) * first.batch_size / 1024:.2g}")
     tables = {
         "adagrad": {"rate": RATE, "l2": 0, "table_l2": penalty},

@@ -8,6 +8,7 @@ from schemas.files.work import jobs
 from schemas.format.document import fingerprint
 from trainer.config import Config, merge
 from trainer.data import Data
+from trainer.heads.head import clicks_of
 from trainer.search import ladder
 from trainer.training import setup, version_1
 from trainer.training.session import Session
@@ -22,7 +23,7 @@ def choosing_rows(data: Data) -> Data | None:
         return None
     split = "valid" if data.rows("valid") else "train"
     chosen = data if split == "valid" else data.holding_out()
-    rate = data.manifest.totals[split].clicks / data.rows(split)
+    rate = clicks_of(data.manifest, split).rows / data.rows(split)
     return chosen if min(rate, 1 - rate) * chosen.rows("valid") >= FEWEST_OF_A_CLASS else None
 
 

@@ -5,7 +5,6 @@ import math
 import time
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from schemas.errors import UserError
@@ -13,7 +12,7 @@ from schemas.terminal.progress import progress_bar
 from trainer.config import Config
 from trainer.data import Data
 from trainer.evaluation.predictions import predict
-from trainer.heads.metrics import Scores
+from trainer.heads.results import Results
 from trainer.training import checkpoints
 from trainer.training.run_folder import RunFolder
 from trainer.training.step import Learner, RunningLoss
@@ -68,26 +67,24 @@ class Loop:
         self.logits = tf.function(
             lambda batch: network.logits(batch), input_signature=[network.inputs], autograph=False
         )
-        self._best_scores: Scores | None = None
+        self._best_scores: Results | None = None
 
-    def scores(self, split: str) -> Scores | None:
+    def scores(self, split: str) -> Results | None:
         """The current weights' scores on a split, if it has rows."""
         if split == "valid" and self._best_scores:
             return self._best_scores
-        if not self.data.rows(split):
-            return None
-        scores = predict(self.logits, self.data, split, self._team)
-        if not np.isfinite(scores.logits).all():
-            raise _diverged(self.steps)
-        return scores
+        return self._predict(split) if self.data.rows(split) else None
 
     def current_loss(self) -> float:
         """The validation loss in mid-run."""
         self.learner.settle()
-        loss = predict(self.logits, self.data, "valid", self._team).logloss()
-        if not math.isfinite(loss):
-            raise _diverged(self.steps)
-        return loss
+        return self._predict("valid").loss()
+
+    def _predict(self, split: str) -> Results:
+        try:
+            return predict(self.logits, self.data, split, self._team)
+        except FloatingPointError:
+            raise _diverged(self.steps) from None
 
     def ended(self, state: State) -> bool:
         return state.step >= self.steps or state.stale_epochs >= PLATEAU_PATIENCE
@@ -159,16 +156,14 @@ class Loop:
         scores = self.scores("valid")
         if not scores:
             return
-        metrics = {
-            "logloss": scores.logloss(),
-            "auc": scores.auc() if scores.has_both_classes else None,
-        }
+        loss = scores.loss()
+        metrics = {"logloss": loss, "auc": scores.auc()}
         state.validations.append({"step": state.step, **metrics})
         self.folder.log(state.step, {f"valid/{k}": v for k, v in metrics.items() if v is not None})
         # Held-out rows stand in for a run without validation, which cannot react to them.
-        improved, reacts = scores.logloss() < state.best_logloss, not self.data.held_out
+        improved, reacts = loss < state.best_logloss, not self.data.held_out
         if improved:
-            state.best_logloss, state.stale_epochs = scores.logloss(), 0
+            state.best_logloss, state.stale_epochs = loss, 0
         elif reacts and self.config.schedule == "plateau":
             state.cuts, state.stale_epochs = state.cuts + 1, state.stale_epochs + 1
         if improved or not reacts or self.config.keep == "last":

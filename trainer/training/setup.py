@@ -9,7 +9,7 @@ from schemas.format.run import Run
 from schemas.settings import DataSettings, read_config
 from trainer.config import Config, merge
 from trainer.data import Data
-from trainer.heads.head import head_of
+from trainer.heads.head import clicks_of, head_of, require_learnable
 from trainer.layers.network import Network
 from trainer.models import Factory
 from trainer.training import version_1
@@ -67,13 +67,9 @@ def configure(
     changes: dict[str, Any] | None = None,
 ) -> Config:
     """The given settings, over the defaults for this data with any `changes`."""
-    totals = data.manifest.totals["train"]
-    if not 0 < totals.click_weight < totals.weight:
-        kind = "clicks" if not totals.click_weight else "rows without a click"
-        raise UserError(f"the training rows of {data.folder} have no {kind}; check the label")
-    return Config.resolve(
-        given, source, data.manifest.rows["train"], totals.clicks, factory, changes
-    )
+    require_learnable(data.manifest, data.folder)
+    rows, clicks = data.manifest.rows["train"], clicks_of(data.manifest).rows
+    return Config.resolve(given, source, rows, clicks, factory, changes)
 
 
 def job_name(config: Config, data: Data, earlier: str | None, factory: Factory | None) -> str:

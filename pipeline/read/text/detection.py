@@ -104,7 +104,7 @@ def _find_header(lines: list[Line], schema: Schema) -> Line | None:
 def _find_order(lines: list[Line], schema: Schema) -> list[str]:
     """The columns of a file without a header. It may lack the label, or end in a separator."""
     columns = list(schema.columns)
-    orders = [columns, [column for column in columns if column != schema.label.column]]
+    orders = [columns, [column for column in columns if column not in schema.label_columns]]
     if not any(line.cells[-1].strip() for line in lines if len(line.cells) > len(columns)):
         orders.append([*columns, ""])
     full = [line.cells for line in lines if len(line.cells) == len(columns)]

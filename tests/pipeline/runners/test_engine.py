@@ -159,12 +159,12 @@ def test_the_graphs_for_four_billion_timed_rows_are_as_small_as_for_a_few(tmp_pa
         files = [
             Source(at, storage.File(f"gs://test/{at}.gz", 30 << 20, "1")) for at in range(count)
         ]
-        splitter = Splitter(settings, (8, 9), rows * count, (1.78e9, 1.79e9))
+        splitter = Splitter(settings, layout.schema, (8, 9), rows * count, (1.78e9, 1.79e9))
         built(Staging(Reader(Wanted(schema, True), rows), scratch).run, engine, files)
-        built(plan, settings, (8, 9), chunks, True, engine, scratch)
+        built(plan, settings, schema, (8, 9), chunks, True, engine, scratch)
         built(fit, Counting(layout, splitter, chunks, scratch, engine), engine, None, UNDECIDED, "")
         built(Encoding(layout, UNDECIDED, splitter, scratch, "", (), None).run, engine, chunks)
-        built(Scoring("", scratch, "impression", 3, "user").run, engine, chunks)
+        built(Scoring("", scratch, ["probability"], "impression", 3, "user").run, engine, chunks)
     print(sizes)
     for stage in "read", "order", "fit", "write", "score":
         assert sizes[33_000, stage] < min(1_000_000, sizes[3, stage] + 30_000)

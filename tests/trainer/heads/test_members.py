@@ -13,7 +13,7 @@ from trainer.train import train
 
 LOGITS = np.random.default_rng(0).normal(0, 2, (3, 50)).astype(np.float32)
 LABELS = (np.arange(50) % 2).astype(np.float32)
-HEAD = Head(Totals(clicks=1, weight=2, click_weight=1), rows=2)
+HEAD = Head(logs.SMALL.labels, Totals(clicks=1, weight=2, click_weight=1), rows=2)
 
 
 def log_loss(probabilities):
@@ -21,17 +21,19 @@ def log_loss(probabilities):
 
 
 def test_the_prediction_is_the_mean_probability_even_where_all_are_sure():
-    assert members.mean_logit(list(LOGITS)).numpy() == pytest.approx(
+    assert members.mean_logits(HEAD, list(LOGITS[..., None])).numpy()[:, 0] == pytest.approx(
         logit(expit(LOGITS).mean(0)), abs=1e-5
     )
-    assert members.mean_logit([[200.0, -200.0]] * 2).numpy() == pytest.approx([200, -200])
+    assert members.mean_logits(HEAD, [[[200.0], [-200.0]]] * 2).numpy()[:, 0] == pytest.approx(
+        [200, -200]
+    )
 
 
 @pytest.mark.parametrize("teaching", [0, 0.3])
 def test_each_member_learns_from_the_label_and_from_the_mean(teaching):
     logits = tf.Variable(LOGITS)
     with tf.GradientTape() as tape:
-        outputs = [[one] for one in tf.unstack(logits)]
+        outputs = [[one[:, None]] for one in tf.unstack(logits)]
         shown, minimised = members.losses(HEAD, outputs, {"label": LABELS[:, None]}, teaching)
     mean = expit(LOGITS).mean(0)
     assert shown.numpy() == pytest.approx(log_loss(mean), abs=1e-5)
@@ -41,7 +43,9 @@ def test_each_member_learns_from_the_label_and_from_the_mean(teaching):
 
 def test_two_branches_have_the_tri_bce_loss():
     good = 4 * LABELS - 2
-    _, minimised = members.losses(HEAD, [[good, LOGITS[0]]], {"label": LABELS[:, None]}, 0)
+    _, minimised = members.losses(
+        HEAD, [[good[:, None], LOGITS[0, :, None]]], {"label": LABELS[:, None]}, 0
+    )
     joint, bad = (
         log_loss((expit(good) + expit(LOGITS[0])) / 2).mean(),
         log_loss(expit(LOGITS[0])).mean(),

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from schemas.format.layout import Layout
 from schemas.format.manifest import Totals
@@ -33,7 +33,7 @@ features:
 
 
 def even_head():
-    return Head(Totals(clicks=1, weight=2, click_weight=1), rows=2)
+    return Head(logs.SMALL.labels, Totals(clicks=1, weight=2, click_weight=1), rows=2)
 
 
 def relu(x):
@@ -103,7 +103,36 @@ def final_mlp(model, v, x, linear):
     return score(model.fusion, np.hstack(outputs)) + sum((a @ w * b).sum(1) for a, w, b in heads)
 
 
+def mixed(gate, x, experts):
+    return np.einsum("be,ebw->bw", softmax(dense(gate.dense, x), axis=1), np.stack(experts))
+
+
+def expert(layers, x):
+    for layer in layers.hidden:
+        x = relu(dense(layer.dense, x))
+    return x
+
+
+def mmoe(model, v, x, linear):
+    found = mixed(model.gates[0], x, [expert(one, x) for one in model.experts])
+    return score(model.towers[0], mlp(model.towers[0], found))
+
+
+def ple(model, v, x, linear):
+    first, last = model.levels
+    own, shared = ([expert(one, x) for one in some] for some in first.experts)
+    inputs = [mixed(gate, x, own + shared) for gate in first.gates]
+    own, shared = (
+        [expert(e, at) for e in some] for some, at in zip(last.experts, inputs, strict=True)
+    )
+    return score(
+        model.towers[0], mlp(model.towers[0], mixed(last.gates[0], inputs[0], own + shared))
+    )
+
+
 FORMULAS = {
+    "mmoe": mmoe,
+    "ple": ple,
     "fcn": fcn,
     "final_mlp": final_mlp,
     "lr": lambda model, v, x, linear: linear,
@@ -126,6 +155,7 @@ def test_a_model_computes_its_formula(name, numbers):
     random = np.random.default_rng(0)
     settings = {"model": name, "dimension": 3, "hidden": [5, 4], "numbers": numbers, "dropout": 0.5}
     settings |= {"heads": 2, "first_context": ["b", "mean"]}
+    settings |= {"hidden": [6, 5, 4], "shared_experts": 2} if name == "ple" else {}
     network = Network(
         Layout(logs.schema_of(SCHEMA), DataSettings()),
         40,
@@ -156,18 +186,19 @@ def test_a_model_computes_its_formula(name, numbers):
     )  # The cross is wide only.
     linear = pooled("wide", 1).sum((1, 2))
     if "wide" in network.tables and numbers != "none":
-        linear += x @ features.number_weights.numpy()
+        linear += x @ features.number_weights[0].numpy()
     if numbers == "embedded":
         v = np.hstack([v, x[:, :, None] * features.number_vectors.numpy()])
     stacked = np.hstack([v.reshape(7, -1), x[:, : 2 * (numbers == "plain")]])
     expected = (
-        FORMULAS[name](network.dense.models[0], v, stacked, linear) + network.head.bias.numpy()
+        FORMULAS[name](network.dense.towers[0].models[0], v, stacked, linear)
+        + network.head.biases[0].numpy()
     )
     if name == "fcn":
         expected = np.log(expit(expected).sum(0) / expit(-expected).sum(0))
     batch = {"ids": tf.constant(ids), "numbers": x, "item_weights": weights.reshape(7, 6)}
     batch = {name: tf.convert_to_tensor(values) for name, values in batch.items()}
-    assert network.logits(batch).numpy() == pytest.approx(expected, abs=1e-4, rel=1e-5)
+    assert network.logits(batch).numpy()[:, 0] == pytest.approx(expected, abs=1e-4, rel=1e-5)
 
 
 @pytest.fixture(scope="module")
@@ -246,4 +277,4 @@ def test_a_model_sees_each_field_by_name_before_pooling():
         "numbers": tf.zeros([1, 2]),
         "item_weights": tf.constant([[1, 1, 1, 2.0, 1, 1]]),
     }
-    assert network.logits(batch).numpy().tolist() == [11 + 15 * 2]
+    assert network.logits(batch).numpy().tolist() == [[11 + 15 * 2]]
