@@ -118,7 +118,9 @@ def fit_folder(
 
     engine = Engine(beam_flags, progress)
     if given:
-        preparing["schema"] = _save_schema(yaml.safe_dump(given.to_dict()), folder, overwrite)
+        preparing["schema"] = _save_schema(
+            yaml.safe_dump(given.beside(SCHEMA).to_dict()), folder, overwrite
+        )
     if label is not None:
         text = draft(as_list(log), str(label), encoding=encoding, positive=positive)
         preparing["schema"] = _save_schema(text, folder, overwrite)

@@ -1,10 +1,11 @@
 """Scores rows in this process, with a run's export. It needs no Beam."""
 
+import functools
 import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -15,21 +16,19 @@ from numpy.typing import NDArray
 
 from pipeline.columns.typed import typed_columns
 from pipeline.columns.wanted import Wanted
-from pipeline.encode import graph_inputs
+from pipeline.encode.exported import BATCH_ROWS, Exported, Floats
+from pipeline.encode.graph_inputs import Columns
+from pipeline.enrich.memory import Memory
 from pipeline.read.in_memory import Given
 from schemas.errors import UserError, unknown
 from schemas.files import storage
 from schemas.format.manifest import Manifest
-from schemas.format.outcomes import output_names, predictions
-from schemas.format.run import Run, find_export, verified
-from schemas.format.transform import as_tensors, load_saved_model
+from schemas.format.outcomes import output_names
+from schemas.format.run import EXPORT_EXTRAS, Run, find_export, verified
 from schemas.schema import Schema
 from schemas.terminal import quiet
 
-BATCH_ROWS = 2048
 CHUNK_ROWS = 128 * BATCH_ROWS
-
-Floats = NDArray[np.float32]
 
 
 class Ranking(NamedTuple):
@@ -60,13 +59,10 @@ class Predictor:
     def _open(self, export: str, trained_on: Manifest, schema: Schema, run: Run | None) -> None:
         self.run, self.schema, self.layout = run, schema, trained_on.layout
         self._export, self.trained_on = export, trained_on
-        self._columns = schema.input_columns
         self._wanted = Wanted(schema, False, trained_on.formats)
-        self._given = Given(schema)
-        self._model = load_saved_model(export)
-        # A restored function takes longer to choose its one trace than to run a small batch.
-        (self._lookup,) = self._model.transform.lookup_joined.concrete_functions
-        (self._logits,) = self._model.row_logits.concrete_functions
+        self._given = Given(schema, self._wanted.essential + self._wanted.optional)
+        self._model = Exported(export, trained_on)
+        self._memory = Memory(f"{export}/{EXPORT_EXTRAS}", trained_on, self._model.lookup_joined)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the export's files, so it opens on any machine."""
@@ -78,6 +74,7 @@ class Predictor:
             "files": files,
             "schema": self.schema.to_dict(),
             "run": self.run and self.run.to_dict(),
+            "changes": self._memory.changes(),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -88,6 +85,7 @@ class Predictor:
         trained_on, run = verified(folder), state["run"]
         schema = Schema.parse(state["schema"], "the pickle")
         self._open(folder, trained_on, schema, run and Run.parse(run, "the pickle"))
+        self._memory.restore(*state["changes"])
 
     def predict(self, rows: Any) -> Any:
         """The probability of a click for each row. A dict of single values is one row.
@@ -130,45 +128,53 @@ class Predictor:
         order = np.argsort(-probabilities, kind="stable")[:top_k]
         return Ranking(order, probabilities[order])
 
-    def inputs(self, columns: Any, rows: int) -> graph_inputs.Arrays:
-        """Typed columns with their tokens looked up, for `score`."""
-        return graph_inputs.row_inputs(
-            columns, rows, self.layout, lambda t: self._lookup(as_tensors(t))
-        )
+    def observe(self, rows: Any) -> None:
+        """Adds labelled rows to the counts and histories, in this process. The weights stay."""
+        if not self.schema.remembers:
+            raise UserError("this model has no counts or histories, so it has nothing to observe")
+        wanted, given = self._observing
+        columns = given.columns(rows)
+        events = [
+            self._memory.events(*part)
+            for part in self._typed(columns, wanted, self.schema.event_columns)
+        ]
+        if events:
+            self._memory.observe({n: pa.concat_tables(one[n] for one in events) for n in events[0]})
 
-    def score(self, inputs: graph_inputs.Arrays) -> dict[str, Floats]:
-        """Each output by name."""
-        return self._outputs(self._logits_of(inputs))
+    def rewind(self) -> None:
+        """Forgets the test rows and all that it has observed, so that they can be replayed."""
+        self._memory.rewind()
 
-    def _outputs(self, logits: list[Floats]) -> dict[str, Floats]:
-        labels, moments = self.schema.labels, self.trained_on.totals["train"].labels
-        joined = np.concatenate([np.zeros(0, np.float32), *logits]).reshape(-1, len(labels))
-        return predictions(joined, labels, moments, lambda one: np.exp(-np.logaddexp(0, -one)))
-
-    def _logits_of(self, inputs: graph_inputs.Arrays) -> list[Floats]:
-        logits = []
-        for start in range(0, len(inputs["token_ids"]), BATCH_ROWS):
-            part = {name: values[start : start + BATCH_ROWS] for name, values in inputs.items()}
-            logits.append(self._logits(as_tensors(part)).numpy().ravel())
-        return logits
+    @functools.cached_property
+    def _observing(self) -> tuple[Wanted, Given]:
+        schema = self.schema.model_copy(update={"weight": None, "group": None, "key": None})
+        wanted = Wanted(schema, True, self.trained_on.formats)
+        return wanted, Given(schema, wanted.names)
 
     def _predict(self, columns: dict[str, Any]) -> dict[str, Floats]:
-        if absent := [name for name in self._columns if name not in columns]:
+        model, logits = self._model, []
+        for typed, rows in self._typed(columns, self._wanted, self._wanted.essential):
+            logits += model.logits(model.inputs(self._memory.add_to(typed, rows), rows))
+        return model.outputs(logits)
+
+    def _typed(
+        self, columns: dict[str, Any], wanted: Wanted, needed: list[str]
+    ) -> Iterator[tuple[Columns, int]]:
+        """The rows in parts of bounded size, each with its number of rows."""
+        if absent := [name for name in needed if name not in columns]:
             raise UserError(f"the rows have no column {absent[0]!r}; None marks a missing value")
         if len(lengths := {len(values) for values in columns.values()}) > 1:
             raise UserError(f"the columns differ in length: {sorted(lengths)}")
-        rows, parts = lengths.pop(), []
+        rows = lengths.pop()
         for start in range(0, rows, CHUNK_ROWS):
             raw = (
                 columns
                 if rows <= CHUNK_ROWS
                 else {n: c.slice(start, CHUNK_ROWS) for n, c in columns.items()}
             )
-            cells = typed_columns(raw, self._wanted)
+            cells = typed_columns(raw, wanted)
             for wrong, name, reason in cells.faults[:1]:
                 row = start + int(wrong.argmax())
-                raise UserError(
-                    f"row {row}, column {name}: {columns[name][row].as_py()!r} {reason}"
-                )
-            parts += self._logits_of(self.inputs(cells.columns, min(CHUNK_ROWS, rows - start)))
-        return self._outputs(parts)
+                cell = columns[name][row].as_py() if name in columns else None
+                raise UserError(f"row {row}, column {name}: {cell!r} {reason}")
+            yield cells.columns, min(CHUNK_ROWS, rows - start)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import fnmatch
+import functools
 import importlib
 import json
 import os
@@ -12,6 +13,8 @@ from typing import Any, Literal
 from pipeline import summary
 from pipeline.columns.wanted import Wanted
 from pipeline.encode import drift
+from pipeline.enrich import side_tables
+from pipeline.enrich.job import Enrichment
 from pipeline.fit.counting import Counting
 from pipeline.fit.earlier import Earlier, open_earlier, resolve
 from pipeline.inputs import sources
@@ -35,6 +38,7 @@ from schemas.format.layout import Layout
 from schemas.format.manifest import (
     METADATA,
     SPLITS,
+    STATE,
     TRANSFORM,
     LeftOut,
     Manifest,
@@ -46,7 +50,7 @@ from schemas.settings import DataSettings
 from schemas.terminal import quiet
 
 REJECTED = "rejected.jsonl"
-FITTED = (f"{TRANSFORM}/*", f"{METADATA}/*", ORIGINS)
+FITTED = (f"{TRANSFORM}/*", f"{METADATA}/*", ORIGINS, f"{STATE}/*")
 CONTENTS = (*(f"{split}/part-*.tfrecord" for split in SPLITS), *FITTED, REJECTED, Manifest.FILE)
 LARGE_INPUT = 50 << 20  # Bytes that take long enough to read for TensorFlow to load meanwhile.
 FEWEST_CHUNK_ROWS = 20_000
@@ -74,13 +78,18 @@ def prepare(
     chosen, layout = resolve(settings, earlier)
     patterns = {None: as_list(inputs), "valid": as_list(valid_input), "test": as_list(test_input)}
     files, left_out = sources.find(dict(patterns))
-    engine.check_paths(folder, *(source.file.path for source in files))
+    schema = side_tables.located(layout.schema, patterns[None][0] if patterns[None] else folder)
+    tables = [side_tables.files_of(join) for join in schema.join]
+    files, joined = side_tables.apart(files, schema) if tables else (files, [])
+    engine.check_paths(folder, *(source.file.path for some in [files, *tables] for source in some))
     job = fingerprint(
         FORMAT_VERSION,
         [(source.file, source.split) for source in files],
         chosen.to_dict() | {"schema": None},  # What it says counts, and not where it lies.
-        layout.schema.to_dict(),
+        schema.to_dict(),
+        [[source.file for source in table] for table in tables],
         earlier and (earlier.manifest.transform_id, earlier.extend),
+        earlier and earlier.manifest.state and earlier.manifest.data_id,
     )
     if overwrite == "if changed" and _holds(folder, job):
         return Manifest.load(folder)
@@ -88,8 +97,9 @@ def prepare(
         if not out.drafted:
             scratch = resumed(out, retries=not engine.local)
             engine.check_sharing(scratch, files[0].file.path)
-            preparation = _Preparation(chosen, layout.schema, earlier, engine, scratch, out.draft)
-            preparation.run(files, left_out, job, patterns[None]).save(out.draft)
+            schema = side_tables.resolved(schema, tables, files)
+            preparation = _Preparation(chosen, schema, tables, earlier, engine, scratch, out.draft)
+            preparation.run(files, left_out + joined, job, patterns[None]).save(out.draft)
         out.publish()
     return Manifest.load(folder)
 
@@ -110,6 +120,7 @@ def _holds(folder: str, job: str) -> bool:
 class _Preparation:
     settings: DataSettings
     schema: Schema
+    tables: list[list[Source]]  # The files of each join.
     earlier: Earlier | None
     engine: Engine
     scratch: Scratch
@@ -124,11 +135,18 @@ class _Preparation:
         loading = threading.Thread(target=_load_later_stages)
         if sum(source.file.size for source in files) > LARGE_INPUT and not settings.max_rows:
             loading.start()
-        staged, formats = self._read(files, by_time)
+        sides, formats = self._read_tables()
+        staged, formats = self._read(files, by_time, formats)
         chunks = [chunk for chunk in staged.chunks if chunk.rows]
         settings = settings.for_rows(sum(chunk.rows for chunk in chunks))
         layout = Layout(self.schema, settings)
+        transform = functools.partial(_open_transform, self.draft, layout, formats)
+        stored = (self.earlier.folder, self.earlier.manifest) if self.earlier else None
+        enrichment = Enrichment(layout, engine, scratch, transform, stored, self.draft)
+        chunks = enrichment.join(chunks, [side.chunks for side in sides])
         splitter, chunks = plan(settings, self.schema, ends, chunks, by_time, engine, scratch)
+        enrichment.take_in(chunks, splitter, staged.tables)
+        chunks = enrichment.count(chunks)
 
         # TensorFlow takes seconds to import, so a mistake in the input is reported before this.
         loading.join() if loading.ident else _load_later_stages()
@@ -141,7 +159,7 @@ class _Preparation:
         encoding = Encoding(
             layout, formats, splitter, scratch, self.draft, fitted.ranges, fitted.first_added
         )
-        written, shared_keys = encoding.run(engine, chunks)
+        written, shared_keys = encoding.run(engine, enrichment.remember(chunks))
 
         parts = {name: [one[name] for one in written if name in one] for name in SPLITS}
         rows = {name: sum(part["shard"]["rows"] for part in parts[name]) for name in SPLITS}
@@ -149,13 +167,15 @@ class _Preparation:
             raise UserError(f"no training rows are left of {splitter.rows}; try --split none")
         before, drafted = self.earlier and self.earlier.manifest, storage.names(self.draft)
         rates = {name: drift.combine(p["tallies"] for p in parts[name]) for name in SPLITS}
-        plain = sources.without_queries(files)
+        plain = sources.without_queries([*files, *(one for some in self.tables for one in some)])
+        read = [staged, *sides]
 
         def renamed(entries: list[Any]) -> list[Any]:
             return [one.model_copy(update={"name": plain(one.name)}) for one in entries]
 
         described = {
-            "rows": rows | {"rejected": self._set_aside(staged.chunks, plain)},
+            "rows": rows
+            | {"rejected": self._set_aside([c for one in read for c in one.chunks], plain)},
             "thinned_rows": sum(chunk.rows for chunk in chunks) - sum(rows.values()),
             "totals": {
                 name: Totals.sum([part["totals"] for part in parts[name]]) for name in SPLITS
@@ -171,28 +191,42 @@ class _Preparation:
             "ancestors": (*before.ancestors, before.transform_id) if before else (),
             "inputs": [plain(path) for path in inputs],
             "settings": settings,
-            "schema": layout.schema,
+            "schema": self.schema.with_joins([{"table": plain(j.table)} for j in self.schema.join]),
             "formats": formats,
             "ranges": fitted.ranges,
             "tables": renamed(staged.tables),
-            "left_out": renamed([*left_out, *staged.left_out]),
+            "left_out": renamed([*left_out, *(file for one in read for file in one.left_out)]),
             "notes": _notes(shared_keys, sum(chunk.untimed for chunk in main))
+            + enrichment.notes(plain)
             + drift.mostly_new(rates),
+            "state": {name: one.state for name, one in enrichment.added.items()},
+            "span": enrichment.span,
+            "unmatched": enrichment.unmatched,
             "checksums": checksums(
                 self.draft, (n for p in FITTED for n in fnmatch.filter(drafted, p))
             ),
         }
         return Manifest.model_validate(described)
 
-    def _read(self, files: list[Source], by_time: bool) -> tuple[Staged, Formats]:
-        settings, formats = (
-            self.settings,
-            self.earlier.manifest.formats if self.earlier else UNDECIDED,
-        )
-        wanted, main = (
-            Wanted(self.schema, True, formats, by_time),
-            [s for s in files if not s.split],
-        )
+    def _read_tables(self) -> tuple[list[Staged], Formats]:
+        formats, sides = self.earlier.manifest.formats if self.earlier else UNDECIDED, []
+        for at, (join, files) in enumerate(zip(self.schema.join, self.tables, strict=True)):
+            wanted = Wanted.of_table(self.schema, join, formats=formats)
+            formats = deciding.formats(wanted, files, not self.earlier)
+            rows = chunk_rows(Layout(self.schema, self.settings))
+            reader = Reader(dataclasses.replace(wanted, formats=formats), rows)
+            allowed = self.settings.max_bad_rows or 0
+            staged = Staging(reader, self.scratch, allowed, stage=f"table{at or ''}").run(
+                self.engine, files
+            )
+            if not any(chunk.rows for chunk in staged.chunks):
+                raise UserError(f"the side table {join.table} has no rows")
+            sides.append(staged)
+        return sides, formats
+
+    def _read(self, files: list[Source], by_time: bool, formats: Formats) -> tuple[Staged, Formats]:
+        settings, wanted = self.settings, Wanted(self.schema, True, formats, by_time)
+        main = [source for source in files if not source.split]
         formats = deciding.formats(wanted, main, not self.earlier, settings.max_rows)
         rows = min(
             chunk_rows(Layout(self.schema, settings)),
@@ -226,6 +260,12 @@ def _notes(shared_keys: int, untimed: int) -> list[str]:
         "rows have no time, and count as the earliest": untimed,
     }
     return [f"{count:,} {text}" for text, count in counts.items() if count]
+
+
+def _open_transform(folder: str, layout: Layout, formats: Formats) -> Any:
+    from schemas.format.transform import open_transform
+
+    return open_transform(folder, layout, formats)
 
 
 def _load_later_stages() -> None:

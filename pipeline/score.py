@@ -36,7 +36,7 @@ def main(name: str = "python -m pipeline.score") -> None:
         engine=Engine(beam_flags, progress=True),
     )
     print(summary.drift(scored.rates, scored.training_rates), end="\n\n")
-    for line in summary.left_out(scored.left_out):
+    for line in [*summary.left_out(scored.left_out), *(f"note: {one}" for one in scored.notes)]:
         print(line)
     skipped = f", and left {scored.skipped:,} malformed ones unscored" if scored.skipped else ""
     print(f"Scored {scored.rows:,} rows into {ours.output}{skipped}")

@@ -30,6 +30,10 @@ class Column:
     weights: str | None = None  # The column with a weight for each item.
     weight_separator: str | None = None  # Or what joins each item to its own weight.
 
+    follows: str = ""  # Of a history or a sequence: its first column, with which this one lines up.
+    depth: int = 0  # If each of its items is a list itself, the room in that.
+    built: bool = False  # Whether it is made from earlier rows.
+
     @property
     def key(self) -> str:
         """Its name in a table of typed rows."""
@@ -40,8 +44,18 @@ class Column:
         return f"weights/{self.name}"
 
     @property
+    def ids_key(self) -> str:
+        """Of a history that is built, which comes with its tokens looked up."""
+        return f"ids/{self.name}"
+
+    @property
+    def of_item(self) -> "Column":
+        """How each item is read, where that is a list."""
+        return dataclasses.replace(self, items=self.depth, depth=0, splits_items=True)
+
+    @property
     def width(self) -> int:
-        return self.items or 1
+        return (self.items or 1) * (self.depth or 1)
 
     @property
     def weighted(self) -> bool:

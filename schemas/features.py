@@ -1,23 +1,23 @@
 """The kinds of feature that a schema can declare.
 
 A kind is a class here, whose `column` says how its cells are read, and a rule in
-`schemas.format.layout` for the model inputs that it gives.
+`schemas.format.layout` for the model inputs that it gives. `schemas.past` has the kinds that look
+back in time.
 """
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import pydantic
 from pydantic import Field, PositiveInt
 
 from schemas.columns import Column
-from schemas.errors import unknown
 from schemas.validation import OneOrMore, Settings
 
 MAX_COLUMNS = 10_000
 
 
-def _expand(names: tuple[str, ...]) -> tuple[str, ...]:
+def expand_ranges(names: tuple[str, ...]) -> tuple[str, ...]:
     """Spells out ranges: `I1..I3` and `I1..3` both stand for I1, I2 and I3."""
     expanded: list[str] = []
     for name in names:
@@ -34,7 +34,7 @@ def _expand(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(expanded)
 
 
-Names = Annotated[OneOrMore[str], pydantic.AfterValidator(_expand)]
+Names = Annotated[OneOrMore[str], pydantic.AfterValidator(expand_ranges)]
 Scale = Literal["min_max", "max", "z_score", "log", "log_z_score", "square", "sqrt"]
 Bucketing = Literal["quantile", "log", "log_squared"]
 
@@ -153,29 +153,3 @@ class Cross(Settings):
 
     fields: Names = Field(alias="cross", min_length=2)
     hash_buckets: PositiveInt = 100_000
-
-
-KINDS: dict[str, type[Settings]] = {
-    "categorical": Categorical,
-    "list": TokenList,
-    "numeric": Numeric,
-    "timestamp": Timestamp,
-    "cross": Cross,
-}
-
-
-def _choose_kind(entry: Any) -> Any:
-    if isinstance(entry, tuple(KINDS.values())):
-        return entry
-    keys = list(entry) if isinstance(entry, dict) else []
-    for key in keys:
-        if key in KINDS:
-            return KINDS[key].model_validate(entry)
-    if keys:
-        raise ValueError(unknown("kind of feature", str(keys[0]), KINDS))
-    raise ValueError(f"expected an entry such as 'categorical: COLUMN', got {entry!r}")
-
-
-Feature = Annotated[
-    Categorical | TokenList | Numeric | Timestamp | Cross, pydantic.BeforeValidator(_choose_kind)
-]

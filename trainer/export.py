@@ -55,6 +55,8 @@ def export(network: Network, data: Data, path: str) -> None:
         "examples": function(score_examples, tf.TensorSpec([None], tf.string, "examples")),
     }
     with saved_locally(module, signatures) as local:
+        for part in (part for parts in data.manifest.state.values() for part in parts):
+            storage.copy(f"{data.folder}/{part.path}", f"{local}/{EXPORT_EXTRAS}/{part.path}")
         data.require_unchanged()
         own = {"checksums": checksums(local, storage.names(local))}
         data.manifest.model_copy(update=own).save(f"{local}/{EXPORT_EXTRAS}")

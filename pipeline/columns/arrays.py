@@ -53,3 +53,17 @@ def any_per_row(flags: NDArray[np.bool_], lengths: NDArray[np.int64]) -> NDArray
     """Whether each row of a column of lists has a flagged item."""
     rows = np.searchsorted(np.cumsum(lengths), np.flatnonzero(flags), "right")
     return np.bincount(rows, minlength=len(lengths)) > 0
+
+
+def counting_up(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Each item's position in its list, for lists of these lengths."""
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+
+
+def by_name(table: pa.Table) -> dict[str, Any]:
+    return dict(zip(table.column_names, table.columns, strict=True))
+
+
+def one_batch(table: pa.Table) -> pa.RecordBatch:
+    (batch,) = table.combine_chunks().to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
+    return batch

@@ -74,11 +74,9 @@ def token_list(
         weights[np.repeat(counts == lengths, lengths)] = values[
             np.repeat(counts == lengths, counts)
         ]
-    item_faults = Faults()
-    encoded = tokens.tokens(items, column, item_faults)
-    for wrong, name, reason in item_faults:
-        faults.check(any_per_row(wrong, lengths), name, f"has an item that {reason}")
-    slots, source = _padded(encoded, lengths, column)
+    encoded = item_tokens(items, lengths, column, faults)
+    source = _kept(encoded, lengths, column)
+    slots = padded(encoded, source, column.items)
     if not column.weighted:
         return {column.key: slots}
     weights = np.append(weights, np.float32(1)).take(source)
@@ -89,6 +87,25 @@ def token_list(
     return {column.key: slots, column.weights_key: weighted}
 
 
+def item_tokens(
+    items: pa.Array, lengths: Lengths, column: Column, faults: Faults
+) -> pa.DictionaryArray:
+    item_faults = Faults()
+    encoded = tokens.tokens(items, column, item_faults)
+    for wrong, name, reason in item_faults:
+        faults.check(any_per_row(wrong, lengths), name, f"has an item that {reason}")
+    return encoded
+
+
+def padded(items: pa.DictionaryArray, source: Lengths, width: int) -> pa.FixedSizeListArray:
+    """Lists with the item at `source` in each slot, or with "" for -1."""
+    text = pa.concat_arrays([items.dictionary, pa.array([""])])
+    slots = np.append(items.indices.to_numpy().astype(np.int32), np.int32(len(text) - 1))
+    return pa.FixedSizeListArray.from_arrays(
+        tokens.dictionary_array(text, slots.take(source)), width
+    )
+
+
 def without_weights(items: pa.Array, column: Column) -> tuple[pa.Array, NDArray[np.float32]]:
     """Items like `sale:0.5` as their tokens and their weights. One without a weight weighs 1."""
     text = tokens.as_text(items)
@@ -97,13 +114,8 @@ def without_weights(items: pa.Array, column: Column) -> tuple[pa.Array, NDArray[
     return pc.coalesce(pc.struct_field(found, "item"), text), weights.to_numpy()
 
 
-def _padded(
-    items: pa.DictionaryArray, lengths: Lengths, column: Column
-) -> tuple[pa.FixedSizeListArray, NDArray[np.int64]]:
-    """The items of each row that are kept and not missing, padded with "".
-
-    Also returns each slot's index among the items, with -1 for padding.
-    """
+def _kept(items: pa.DictionaryArray, lengths: Lengths, column: Column) -> Lengths:
+    """Each slot's index among the items, of those that are kept and not missing; -1 is padding."""
     indices, width = items.indices.to_numpy(), column.items
     present, counts = np.arange(len(indices)), lengths
     if not (named := as_mask(pc.not_equal(items.dictionary, EMPTY))).all():
@@ -117,6 +129,4 @@ def _padded(
     shifts = np.arange(len(counts)) * width - (np.cumsum(counts) - counts)
     source = np.full(len(lengths) * width, -1)
     source[np.arange(len(present)) + np.repeat(shifts, counts)] = present
-    text = pa.concat_arrays([items.dictionary, pa.array([""])])
-    slots = np.append(indices.astype(np.int32), np.int32(len(text) - 1)).take(source)
-    return pa.FixedSizeListArray.from_arrays(tokens.dictionary_array(text, slots), width), source
+    return source

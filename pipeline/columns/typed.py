@@ -1,7 +1,7 @@
 """Turns a table of raw columns into typed ones, and finds the cells that are wrong.
 
-The result has each feature's `Column.key`, each label's `label_key`, and `weight`, `group`, `time`
-and `key` for the other roles.
+The result has each feature's `Column.key`, each label's `label_key`, each flag's `flag_key`, and
+`weight`, `group`, `time` and `key` for the other roles.
 A cell's value depends on the cell, the schema and the stored formats alone.
 """
 
@@ -15,19 +15,24 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipeline.columns import labels, lists, numerals, times, tokens
+from pipeline.columns import labels, lists, numerals, sequences, times, tokens
 from pipeline.columns.arrays import whole
 from pipeline.columns.faults import Faults
 from pipeline.columns.wanted import Wanted
 from schemas.columns import Column
 from schemas.errors import UserError
 from schemas.labels import Label
+from schemas.past import Past
 
 NO_TIME = -1e300  # Before every time, so that rows without one are never tested on.
 
 
 def label_key(position: int) -> str:
     return f"label/{position}" if position else "label"
+
+
+def flag_key(name: str) -> str:
+    return f"flag/{name}"
 
 
 class Typed(NamedTuple):
@@ -68,6 +73,8 @@ class _Reader:
         if wanted.training:
             for name, label in schema.labels.items():
                 yield label.column, functools.partial(self._label, name, label)
+            for name in schema.flags:
+                yield name, functools.partial(self._flag, name)
         if wanted.training and schema.weight:
             yield schema.weight, functools.partial(self._weight, schema.weight)
         if group := schema.group if wanted.training else wanted.group_by:
@@ -77,7 +84,11 @@ class _Reader:
         if schema.key and schema.key in self.raw:
             yield schema.key, functools.partial(self._key, schema.key)
         for column in wanted.features:
-            yield column.name, functools.partial(self._feature, column)
+            if column.name in self.raw and not column.follows:
+                yield column.name, functools.partial(self._feature, column)
+        for past in wanted.pasts:
+            if past.name in self.raw:
+                yield past.name, functools.partial(self._past, past)
 
     def _label(self, name: str, label: Label) -> dict[str, Any]:
         schema, faults, key = self.wanted.schema, self.faults, label_key(len(self._labels))
@@ -87,6 +98,15 @@ class _Reader:
             values = labels.following(values, self._labels[label.after], label, faults)
         self._labels[name] = values
         return {key: values}
+
+    def _flag(self, name: str) -> dict[str, Any]:
+        rule, missing = Label(column=name), self.wanted.schema.missing
+        values = labels.values(self.raw[name], rule, missing, self.decimal, self.faults, True)
+        return {flag_key(name): values}
+
+    def _past(self, past: Past) -> dict[str, Any]:
+        now = self._seconds(self.wanted.time) if past.times and self.wanted.time else None
+        return sequences.lined_up(self.raw, past, now, self.decimal, self.faults)
 
     def _weight(self, name: str) -> dict[str, Any]:
         column = Column(name, "number", self.wanted.schema.missing)
@@ -120,7 +140,7 @@ class _Reader:
             read = lists.vector if column.items else numerals.checked
             return {column.key: read(cells, column, decimal, faults)}
         if column.items:
-            weights = self.raw[column.weights] if column.weights else None
+            weights = self.raw.get(column.weights or "", pa.nulls(len(cells), pa.string()))
             return lists.token_list(cells, weights, column, decimal, faults)
         return {column.key: tokens.tokens(cells, column, faults)}
 

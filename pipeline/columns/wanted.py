@@ -2,12 +2,16 @@
 
 import dataclasses
 import functools
+from typing import Any, Self
 
 import pyarrow as pa
 
 from schemas.columns import Column
 from schemas.format.formats import UNDECIDED, Formats
+from schemas.labels import Label
+from schemas.past import Past
 from schemas.schema import Schema
+from schemas.tables import Join, Spelling
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,30 +24,68 @@ class Wanted:
     by_time: bool = False
     group_by: str | None = None
     drafting: bool = False  # Then any column may turn out to hold lists.
+    side: Join | None = None  # If the rows are those of this join's table.
+    sought: tuple[str, ...] = ()  # Further columns, to find out whether a table has them.
+
+    @classmethod
+    def of_table(cls, schema: Schema, join: Join, **rest: Any) -> Self:
+        """For a side table. Its key tells its rows from a title, as a log's label does."""
+        key = Label(column=next(iter(join.by.values())), positive=("any",))
+        roles = {"only_label": key, "named_labels": {}, "key": None, "time": None}
+        spelling = {name: getattr(join, name) for name in Spelling.model_fields}
+        return cls(schema.model_copy(update=roles | spelling), False, side=join, **rest)
 
     @functools.cached_property
     def features(self) -> list[Column]:
-        return [self.formats.apply(column) for column in self.schema.inputs]
+        columns = self.schema.read
+        if self.side:
+            keys = [
+                dataclasses.replace(self.schema.keys[a], name=b) for a, b in self.side.by.items()
+            ]
+            columns = keys + [column for column in columns if column.name in self.side.provides]
+        return [self.formats.apply(column) for column in columns]
+
+    @functools.cached_property
+    def pasts(self) -> list[Past]:
+        apply = self.formats.apply
+        return [
+            dataclasses.replace(
+                one, columns=tuple(map(apply, one.columns)), times=one.times and apply(one.times)
+            )
+            for one in self.schema.pasts
+        ]
 
     @functools.cached_property
     def time(self) -> Column | None:
-        """The column that orders the rows, if they are split by it."""
-        column = self.schema.time_column if self.by_time else None
+        """The column that orders the rows, if the split or a feature goes by it."""
+        column = self.schema.time_column if self.by_time or self.schema.needs_time else None
         return column and self.formats.apply(column)
+
+    @functools.cached_property
+    def essential(self) -> list[str]:
+        """The columns by which a table is recognised."""
+        side = self.side
+        return [*side.by.values(), *side.provides] if side else self.schema.input_columns
+
+    @functools.cached_property
+    def optional(self) -> list[str]:
+        """The columns that are added to the rows that lack them."""
+        return [] if self.side else self.schema.added_columns
 
     @functools.cached_property
     def required(self) -> list[str]:
         if not self.training:
-            return self.schema.input_columns + ([self.group_by] if self.group_by else [])
+            return self.essential + ([self.group_by] if self.group_by else [])
         schema = self.schema
         roles = [*schema.label_columns, schema.weight, schema.group, self.time and self.time.name]
-        return list(dict.fromkeys([name for name in roles if name] + schema.input_columns))
+        return list(dict.fromkeys([name for name in roles if name] + schema.flags + self.essential))
 
     @functools.cached_property
     def names(self) -> list[str]:
         """All that are read where a table has them."""
         key = [self.schema.key] if self.schema.key else []
-        return list(dict.fromkeys([*self.schema.label_columns, *self.required, *key]))
+        names = [*self.schema.label_columns, *self.required, *key, *self.optional, *self.sought]
+        return list(dict.fromkeys(names))
 
     def decimal(self, of_file: str | None = None) -> str | None:
         """The schema's decimal sign, or else the one that a file shows, or else training's."""
@@ -53,6 +95,7 @@ class Wanted:
         """The type to parse each column's text as. Text serves for all, and floats are quicker."""
         schema, types = self.schema, dict.fromkeys(self.names, pa.string())
         roles = {schema.key, schema.group, self.group_by, self.time and self.time.name}
+        roles |= {column.name for column in self.features if column.holds == "token"}
         for column in self.features if decimal != "," else ():
             if column.holds == "number" and not column.items and column.name not in roles:
                 types[column.name] = pa.float32()

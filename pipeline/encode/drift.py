@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from schemas.format.layout import Layout
+from schemas.format.layout import PAST_IDS, Layout
 from schemas.format.manifest import Range, Rates
 
 
@@ -58,6 +58,9 @@ def tally(
     blanks = _count(np.isnan(rows["seconds"])).tolist()
     for column, blank in zip(layout.row_inputs["seconds"].columns, blanks, strict=True):
         tallies.append({column.name: Tally(count, blank)})
+    for field in (field for field in layout.past_fields if field.name == field.column):
+        newest = rows[PAST_IDS][:, field.slot - layout.first_past_slot]
+        tallies.append({field.name: Tally(count, int((newest == field.start).sum()))})
     return add(tallies)
 
 

@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 
 from pipeline.columns.arrays import text_buffers, whole
 from pipeline.columns.typed import label_key
+from pipeline.encode.past_ids import past_ids
 from schemas.columns import Column
-from schemas.format.layout import Layout
+from schemas.format.layout import PAST_IDS, Field, Layout
 from schemas.schema import Schema
 
 TILE_ROWS = 2048
 
 Arrays = dict[str, NDArray[Any]]
+Columns = dict[str, Any]  # Typed ones, by their keys.
+Lookup = Callable[[Any], Any]  # `Transform.lookup_joined`, for arrays.
 
 
 def token_column(column: Any) -> tuple[pa.Array, NDArray[np.signedinteger]]:
@@ -46,19 +49,29 @@ def raw_numbers(typed: Any, layout: Layout) -> Iterator[NDArray[np.float32]]:
         yield from floats(typed[column.key]).T
 
 
-def row_inputs(typed: Any, rows: int, layout: Layout, lookup: Callable[[Any], Any]) -> Arrays:
-    """The inputs of `Transform.encode`, from a typed table or a dict of its columns.
+def token_fields(typed: Columns, layout: Layout) -> list[Field]:
+    """The fields that these rows have as tokens. A built history comes as ids instead."""
+    return layout.token_fields + [f for f in layout.of_kind("items") if f"token/{f.name}" in typed]
 
-    `lookup` is `Transform.lookup_joined`, and gets each column's distinct tokens once.
+
+def look_up(texts: list[pa.Array], sources: list[int], lookup: Lookup) -> Arrays:
+    """The ids and hashes of tokens end to end, each text as the token column at its source."""
+    offsets, data = text_buffers(pa.concat_arrays([pa.array([], pa.string()), *texts]))
+    columns = np.repeat(np.array(sources, np.int32), np.array(list(map(len, texts)), int))
+    found = lookup({"text": data.tobytes(), "offsets": offsets, "token_columns": columns})
+    return {name: np.asarray(values) for name, values in found.items()}
+
+
+def row_inputs(typed: Columns, rows: int, layout: Layout, lookup: Lookup) -> Arrays:
+    """The inputs of `Transform.encode`, from typed columns.
+
+    `lookup` gets each column's distinct tokens once.
     """
-    encoded = {c.name: token_column(typed[c.key]) for c in layout.row_inputs["token_ids"].columns}
-    sizes = [len(text) for text, _ in encoded.values()]
-    text = pa.concat_arrays([pa.array([], pa.string()), *(text for text, _ in encoded.values())])
-    sources = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-    offsets, data = text_buffers(text)
-    found = lookup({"text": data.tobytes(), "offsets": offsets, "token_columns": sources})
-    found = {name: np.asarray(values) for name, values in found.items()}
-    starts = dict(zip(encoded, itertools.accumulate(sizes, initial=0), strict=False))
+    fields = token_fields(typed, layout)
+    encoded = {field.name: token_column(typed[f"token/{field.name}"]) for field in fields}
+    texts = [text for text, _ in encoded.values()]
+    found = look_up(texts, [field.source for field in fields], lookup)
+    starts = dict(zip(encoded, itertools.accumulate(map(len, texts), initial=0), strict=False))
 
     def cells(name: str, column: Column) -> NDArray[Any]:
         if name in found:
@@ -69,7 +82,10 @@ def row_inputs(typed: Any, rows: int, layout: Layout, lookup: Callable[[Any], An
             return floats(typed[column.weights_key])
         return np.broadcast_to(np.float32(1), (rows, column.items))
 
-    return layout.assemble(cells, functools.partial(_side_by_side, rows))
+    inputs = layout.assemble(cells, functools.partial(_side_by_side, rows))
+    if layout.pasts:
+        inputs[PAST_IDS] = past_ids(typed, rows, layout, functools.partial(cells, "token_ids"))
+    return inputs
 
 
 def _side_by_side(rows: int, parts: list[NDArray[Any]], dtype: str) -> NDArray[Any]:

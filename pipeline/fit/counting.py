@@ -16,8 +16,9 @@ from pipeline.fit.counts import count_numbers, count_tokens, frequent, ranges
 from pipeline.read.chunk import Chunk, per_chunk
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
-from pipeline.runners.shuffle import Shuffle, token_hashes
+from pipeline.runners.shuffle import Shuffle
 from pipeline.runners.tasks import Tasks
+from pipeline.seeded import token_hashes
 from pipeline.split.assign import TRAIN, Splitter
 from schemas.format.layout import Layout
 from schemas.format.manifest import Range
@@ -52,7 +53,7 @@ class Counting:
         return self._shuffle.regroup(self._tasks.add_to(pipeline, self._pieces), merge)
 
     def discard_counts(self) -> None:
-        self.scratch.once("tidy", "counts", lambda: None, consumes=self._shuffle.folder)
+        self._shuffle.discard()
 
     def frequent_tokens(self) -> Iterator[pa.Table]:
         return map(self.scratch.load, self._frequent)
@@ -67,7 +68,7 @@ class Counting:
 def _count(
     layout: Layout, splitter: Splitter, shuffle: Shuffle, number: int, chunk: Chunk
 ) -> list[list[float]]:
-    table = shuffle.scratch.load(chunk.file)
+    table = chunk.load(shuffle.scratch)
     training = splitter.assign(chunk, table) == TRAIN
     counts = count_tokens(table, training, layout)
     shuffle.save(number, counts, token_hashes(whole(counts["token"])))

@@ -10,25 +10,26 @@ from numpy.typing import NDArray
 from pipeline.columns import tokens
 from pipeline.columns.arrays import as_mask, whole
 from pipeline.encode import graph_inputs
+from pipeline.encode.graph_inputs import Columns
 from schemas.format.layout import Layout
 
 TOKEN_COUNTS = pa.schema({"space": pa.int16(), "token": pa.string(), "count": pa.int64()})
 VALUE_COUNTS = pa.schema({"source": pa.int32(), "value": pa.float32(), "count": pa.int64()})
 
 
-def count_tokens(table: pa.Table, training: NDArray[np.bool_], layout: Layout) -> pa.Table:
+def count_tokens(table: Columns, training: NDArray[np.bool_], layout: Layout) -> pa.Table:
     """How often each token of each learned vocabulary occurs in the training rows."""
     counted = [TOKEN_COUNTS.empty_table()]
     rows = slice(None) if training.all() else np.flatnonzero(training)
-    for field, space in zip(layout.token_fields, layout.token_spaces, strict=True):
-        if layout.spaces[space].learned:
+    for field in graph_inputs.token_fields(table, layout):
+        if layout.spaces[space := layout.token_spaces[field.source]].learned:
             text, indices = graph_inputs.token_column(table[f"token/{field.name}"])
             counts = np.bincount(indices[rows].ravel(), minlength=len(text))
             counted.append(_counted(space, text, counts, minimum=1))
     return pa.concat_tables(counted)
 
 
-def count_numbers(table: pa.Table, training: NDArray[np.bool_], layout: Layout) -> pa.Table:
+def count_numbers(table: Columns, training: NDArray[np.bool_], layout: Layout) -> pa.Table:
     """The distinct values of each number in the training rows, NaN among them, with counts."""
     counted = [VALUE_COUNTS.empty_table()]
     rows = slice(None) if training.all() else np.flatnonzero(training)

@@ -35,7 +35,7 @@ from schemas.format.manifest import (
     Range,
 )
 from schemas.format.records import feature_spec
-from schemas.format.transform import STATISTICS, TOKENS, open_transform, row_specs, saved_locally
+from schemas.format.transform import graph_specs, open_transform, saved_locally
 
 GIVEN, ANALYSED = "given", "analysed"
 TENSORFLOW_WRITES = ("", "gs")
@@ -163,7 +163,7 @@ def _adapter(layout: Layout) -> TensorAdapterConfig:
         representation.dense_tensor.column_name = name
         representation.dense_tensor.shape.SetInParent()
     columns = pa.schema({name: pa.large_list(blank.type) for name, blank in BLANKS.items()})
-    return TensorAdapterConfig(columns, representations, STATISTICS | TOKENS | row_specs(layout))
+    return TensorAdapterConfig(columns, representations, graph_specs(layout))
 
 
 def _load(name: str, scratch: Scratch, layout: Layout, _merged: int) -> pa.RecordBatch:

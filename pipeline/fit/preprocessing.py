@@ -11,9 +11,9 @@ import tensorflow_transform as tft
 
 from pipeline.fit import number_graph
 from pipeline.fit.vocabulary import PLACEHOLDER, RankTokens, escape, prefix
+from schemas.format.cells import Tensors
 from schemas.format.layout import Field, Layout
 from schemas.format.manifest import VOCABULARY
-from schemas.format.request import Tensors
 
 PRIME = 2**31 - 1
 CROSS_FACTOR = 1_103_515_245

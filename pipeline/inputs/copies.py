@@ -9,13 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from pipeline import seeded
 from pipeline.columns.arrays import whole
+from pipeline.seeded import Hashes
 from schemas.errors import UserError
-
-Hashes = NDArray[np.uint64]
 
 HEAD_ROWS, SUMMED_COLUMNS = 8, 3
 FEWEST_DISTINCT = 10  # Tables with fewer different rows can be alike by chance.

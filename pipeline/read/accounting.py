@@ -11,6 +11,7 @@ from pipeline.read.blocks import Block
 from pipeline.read.chunk import Chunk
 from pipeline.read.text.detection import ambiguous_number
 from pipeline.runners.scratch import Scratch
+from pipeline.seeded import Hashes
 from schemas.errors import UserError
 from schemas.format.document import fingerprint
 from schemas.format.manifest import Table
@@ -125,6 +126,6 @@ class Account:
                 if not having or unused[name] - usual:
                     raise UserError(f"{name} has no column {column!r}")
 
-    def _hashes(self, name: str) -> copies.Hashes:
+    def _hashes(self, name: str) -> Hashes:
         tables = (self._scratch.load(c.file).slice(p.start, p.rows) for c, p in self._tables[name])
         return np.concatenate([copies.row_hashes(table) for table in tables])

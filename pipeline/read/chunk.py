@@ -7,8 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.columns.arrays import as_mask, whole
+from pipeline.columns.arrays import as_mask, by_name, whole
 from pipeline.columns.typed import NO_TIME
+from pipeline.encode.graph_inputs import Columns, token_column
+from pipeline.enrich.cells import with_added
 from pipeline.read.rows import BadRow
 from pipeline.runners.scratch import Scratch
 from pipeline.runners.tasks import Piece
@@ -40,10 +42,17 @@ class Chunk:
     items: int = 0
     first: int = 0
     ties: tuple[int, ...] = ()  # For each time at which a split ends, its rows then that it keeps.
+    added: tuple[str, ...] = ()  # The files with the columns of its joins, counts and histories.
 
     @property
     def file(self) -> str:
         return f"chunks/{self.name}.arrow"
+
+    def load(self, scratch: Scratch) -> Columns:
+        columns = by_name(scratch.load(self.file))
+        for file in self.added:
+            columns = with_added(columns, by_name(scratch.load(file)))
+        return columns
 
     def bad_rows(self, scratch: Scratch) -> list[BadRow]:
         found = json.loads(storage.read(scratch.path(f"bad/{self.name}"))) if self.bad else []
@@ -60,7 +69,9 @@ def per_chunk(chunks: list[Chunk], last_use: bool = False) -> list[Piece]:
 
 def chunk_rows(layout: Layout) -> int:
     """How many rows of this schema a task can hold in bounded memory."""
-    return min(MAX_CHUNK_ROWS, max(1, CHUNK_CELLS // layout.row_cells))
+    built = sum(c.width for past in layout.pasts if past.columns[0].built for c in past.inputs)
+    cells = layout.row_cells - built * 7 // 8  # Such a slot is never parsed, and takes little room.
+    return min(MAX_CHUNK_ROWS, max(1, CHUNK_CELLS // cells))
 
 
 def describe(name: str, split: str | None, table: pa.Table, bad: int) -> Chunk:
@@ -75,13 +86,18 @@ def describe(name: str, split: str | None, table: pa.Table, bad: int) -> Chunk:
         split,
         rows=len(table),
         bad=bad,
-        distinct=sum(len(getattr(one, "values", one).dictionary) for one in arrays),
+        distinct=distinct_tokens(table),
         has_key="key" in names,
         times=time_cut.landmarks(times),
         untimed=int((times == NO_TIME).sum()),
         slots=sum(map(len, long_lists)),
         items=int(sum(map(np.count_nonzero, filled))),
     )
+
+
+def distinct_tokens(table: pa.Table) -> int:
+    names = [name for name in table.column_names if name.startswith("token/") and len(table)]
+    return sum(len(token_column(table[name])[0]) for name in names)
 
 
 def refuse_padding(chunks: list[Chunk]) -> None:

@@ -25,24 +25,27 @@ def formats(
     It reads on for as long as a time column is blank, or its dates read in two ways. One that
     stays so has no format, so that its cells are refused with their lines.
     """
-    stamps = [column for column in wanted.features if column.holds == "seconds"]
+    own = [column for column in wanted.features if column.name not in wanted.optional]
+    stamps = [column for column in own if column.holds == "seconds"]
     # A timestamp feature comes last, so that its stricter rule also serves a time role.
     undecided = {c.name: c for c in [*filter(None, [wanted.time]), *stamps] if not c.format}
-    listed = [c for c in wanted.features if fitting and c.holds == "token" and c.items]
+    listed = [c for c in own if fitting and c.holds == "token" and c.items]
     found, whole_items = dict.fromkeys(undecided, times.ISO), list(wanted.formats.whole_items)
     earlier: dict[str, list[pa.Array]] = {name: [] for name in undecided}
-    for table in _samples(wanted, sources, max_rows) if undecided or listed else ():
+    for table in samples(wanted, sources, max_rows) if undecided or listed else ():
         for column in listed:
             if _has_whole_items(table[column.name], column.separator):
                 whole_items.append(column.name)
         listed = []
         for name, column in list(undecided.items()):
-            cells = table[name]
+            cells = lists.split(table[name], column.separator)[0] if column.items else table[name]
             if pa.types.is_nested(cells.type):
                 continue
             text = tokens.as_text(whole(cells))
             sample = pa.concat_arrays([text, *earlier[name]]) if cells.type == text.type else cells
-            if spelling := times.detect(sample, column, clock=column in stamps):
+            if spelling := times.detect(
+                sample, column, clock=column in stamps or wanted.schema.needs_time
+            ):
                 found[name] = spelling
                 del undecided[name]
             earlier[name] = [*earlier[name][:1], text[:1]]
@@ -52,7 +55,8 @@ def formats(
     return wanted.formats.model_copy(update=decided)
 
 
-def _samples(wanted: Wanted, sources: list[Source], max_rows: int | None) -> Iterator[pa.Table]:
+def samples(wanted: Wanted, sources: list[Source], max_rows: int | None) -> Iterator[pa.Table]:
+    """The input's raw cells, in small tables."""
     reader, seen = Reader(wanted, SAMPLE_ROWS, SAMPLE_BYTES), 0
     for source in sources:
         for block in reader.blocks(dataclasses.replace(source, unlabelled_only=False), []):

@@ -32,7 +32,7 @@ def match_columns(found: Sequence[str], wanted: Iterable[str], name: str) -> dic
 def locate(found: Sequence[str], wanted: Wanted, name: str) -> dict[str, int]:
     """Where the wanted columns are among those `found`. It names the first feature that is not."""
     positions = match_columns(found, wanted.names, name)
-    required = wanted.schema.input_columns
+    required = wanted.essential
     absent = [column for column in required if column not in positions]
     if not absent:
         return positions

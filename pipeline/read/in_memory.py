@@ -23,8 +23,8 @@ _BLANKS = {type(None), type(pd.NA), type(pd.NaT)}
 class Given:
     """Reads DataFrames, Arrow tables, dicts of columns, lists of dicts, and single rows."""
 
-    def __init__(self, schema: Schema) -> None:
-        self._names, self._separators = schema.input_columns, separators(schema)
+    def __init__(self, schema: Schema, names: list[str]) -> None:
+        self._names, self._separators = names, separators(schema)
         self._structs = {name.split(".")[0].casefold() for name in self._names if "." in name}
 
     def columns(self, rows: Any, one_row: bool = False) -> dict[str, Any]:
@@ -64,7 +64,7 @@ def separators(schema: Schema) -> dict[str, str]:
     """The separator of each column that holds several items."""
     return {
         name: column.separator
-        for column in schema.inputs
+        for column in schema.read
         if column.items
         for name in (column.name, column.weights or column.name)
     }

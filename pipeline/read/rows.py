@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from pipeline.columns.arrays import by_name
 from pipeline.columns.typed import Typed, typed_columns
 from pipeline.columns.wanted import Wanted
 from pipeline.read.blocks import Block
@@ -84,8 +85,7 @@ def raw(block: Block, wanted: Wanted) -> pa.Table:
 
 def typed(cells: pa.Table, wanted: Wanted, block: Block) -> Typed:
     try:
-        columns = dict(zip(cells.column_names, cells.columns, strict=True))
-        return typed_columns(columns, wanted, block.form.decimal)
+        return typed_columns(by_name(cells), wanted, block.form.decimal)
     except UserError as error:
         raise UserError(f"{block.name}: {error}") from None
 

@@ -7,6 +7,7 @@ much data would be slow, so a result holds its files' checksums, and a resumed j
 
 import contextlib
 import dataclasses
+import itertools
 import json
 import os
 import threading
@@ -15,6 +16,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from pipeline.columns.arrays import one_batch
 from schemas.errors import StorageError, UserError, is_environmental
 from schemas.files import storage
 from schemas.files.work import WorkFolder
@@ -111,14 +113,16 @@ class Scratch:
         self.track(self.path(name))
 
     def save(self, name: str, table: pa.Table) -> None:
-        self.save_batches(name, table.schema, table.combine_chunks().to_batches())
+        self.save_batches(name, iter([one_batch(table)]))
 
-    def save_batches(self, name: str, schema: pa.Schema, batches: list[pa.RecordBatch]) -> None:
+    def save_batches(self, name: str, batches: Iterator[pa.RecordBatch]) -> None:
+        """Saves one or more batches, of which it holds one at a time."""
+        first = next(batches)
         with (
             storage.writing(self.path(name), durable=False) as draft,
-            pa.ipc.new_file(draft, schema) as file,
+            pa.ipc.new_file(draft, first.schema) as file,
         ):
-            for batch in batches:
+            for batch in itertools.chain([first], batches):
                 file.write_batch(batch)
         self.track(self.path(name))
 

@@ -7,7 +7,7 @@ several sources, and the second cuts that again.
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 import apache_beam as beam
@@ -15,29 +15,17 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipeline.columns.arrays import text_buffers
+from pipeline.columns.arrays import one_batch
 from pipeline.runners.scratch import Scratch
 from pipeline.runners.tasks import Piece, Tasks
-from pipeline.seeded import mix
+from pipeline.seeded import Hashes
 
 PARTITION_ROWS = 2_500_000
 SLICES = 64  # The most partitions of one round, and the fewest on a cluster.
 MOST_SLICES = 256  # In each of two rounds.
 
-Hashes = NDArray[np.uint64]
+Places = NDArray[np.intp]
 Slice = tuple[int, Any]  # Its source, and its rows as bytes or as their place in a scratch file.
-
-
-def token_hashes(tokens: pa.Array) -> Hashes:
-    offsets, data = text_buffers(tokens)
-    # Neighbouring bytes are multiplied, so that long tokens with one prefix still spread.
-    terms = np.append(data, np.uint8(0)).astype(np.uint32) + np.uint32(0x9E3779B9)
-    following = np.roll(terms, -1)
-    following[offsets[1:] - 1] = 1
-    terms *= terms * following
-    terms[-1] = 0  # The spare byte, at which empty tokens at the end start.
-    sums = np.add.reduceat(terms, offsets[:-1], dtype=np.uint32) * (np.diff(offsets) > 0)
-    return mix(sums, 0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,17 +60,28 @@ class Shuffle:
     def folder(self) -> str:
         return f"shuffle-{self.stage}/"
 
+    def part_of(self, hashes: Hashes) -> NDArray[np.uint16]:
+        high = hashes >> np.uint64(32)
+        return (high * np.uint64(self.parts) >> np.uint64(32)).astype(np.uint16)
+
     def save(self, source: int, table: pa.Table, hashes: Hashes) -> None:
         """Keeps a source's rows, from which a retry can send them again."""
-        part = ((hashes >> np.uint64(32)) * np.uint64(self.parts) >> np.uint64(32)).astype(
-            np.uint16
-        )
-        if self.rounds == 2:
-            table, part = (
-                table.append_column("next slice", [part % self.slices]),
-                part // self.slices,
+        self.save_made(source, table.combine_chunks().take, hashes)
+
+    def save_made(self, source: int, make: Callable[[Places], pa.Table], hashes: Hashes) -> None:
+        """The same for rows that are made a slice at a time, from their places among the hashes."""
+        first, second = np.divmod(self.part_of(hashes), self.slices ** (self.rounds - 1))
+
+        def rows(places: Places) -> pa.Table:
+            table = make(places)
+            return (
+                table.append_column("next slice", [second[places]]) if self.rounds == 2 else table
             )
-        self.scratch.save_batches(f"{self.folder}{source}", table.schema, self._cut(table, part))
+
+        self.scratch.save_batches(f"{self.folder}{source}", self._cut(rows, first))
+
+    def discard(self) -> None:
+        self.scratch.once("tidy", self.stage, lambda: None, consumes=self.folder)
 
     def regroup(
         self, saved: beam.PCollection[str], merge: Callable[[int, pa.Table], Any]
@@ -126,19 +125,20 @@ class Shuffle:
             group, first_slice = divmod(key, self.slices)
             table = self._join(slices, min(self.slices, self.sources - group * self.slices))
             rest, file = table.drop("next slice"), f"{self.folder}passed-{key}"
-            batches = self._cut(rest, np.asarray(table["next slice"]))
+            batches = self._cut(rest.combine_chunks().take, np.asarray(table["next slice"]))
             if self.by_reference:
-                self.scratch.save_batches(file, rest.schema, batches)
+                self.scratch.save_batches(file, batches)
             rows = self._payloads(file) if self.by_reference else map(_as_bytes, batches)
             return [(first_slice * self.slices + at, (group, one)) for at, one in enumerate(rows)]
 
         return self.scratch.attempt(f"pass-{key}", pass_on) or []
 
-    def _cut(self, table: pa.Table, part: NDArray[np.uint16]) -> list[pa.RecordBatch]:
-        ordered = table.take(np.argsort(part, kind="stable")).combine_chunks()
-        (batch,) = ordered.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
-        sizes = np.bincount(part, minlength=self.slices)
-        return list(map(batch.slice, np.cumsum(sizes) - sizes, sizes))
+    def _cut(
+        self, make: Callable[[Places], pa.Table], part: NDArray[np.uint16]
+    ) -> Iterator[pa.RecordBatch]:
+        ends = np.cumsum(np.bincount(part, minlength=self.slices))
+        for places in np.split(np.argsort(part, kind="stable"), ends[:-1]):
+            yield one_batch(make(places))
 
     def _payloads(self, file: str) -> list[Any]:
         if self.by_reference:
@@ -149,12 +149,13 @@ class Shuffle:
         by_source = dict(slices)
         if len(by_source) != senders:
             raise RuntimeError(f"the runner delivered {len(by_source)} of {senders} slices")
-        return pa.concat_tables(
+        tables = (
             pa.Table.from_batches(self.scratch.batches(*rows))
             if self.by_reference
             else pa.ipc.open_stream(rows).read_all()
             for _, rows in sorted(by_source.items())
         )
+        return pa.concat_tables(tables, promote_options="default")  # Sources may lack columns.
 
 
 def _as_bytes(batch: pa.RecordBatch) -> bytes:

@@ -1,6 +1,7 @@
 """The scoring jobs: from raw rows to scores.csv, in input order or as each group's best."""
 
 import dataclasses
+import functools
 import os
 import posixpath
 import re
@@ -10,6 +11,8 @@ from typing import NamedTuple
 from pipeline import summary
 from pipeline.columns.wanted import Wanted
 from pipeline.encode import drift
+from pipeline.enrich import side_tables
+from pipeline.enrich.job import Enrichment
 from pipeline.inputs import sources
 from pipeline.inputs.sources import Paths, Source, as_list
 from pipeline.read import deciding
@@ -18,14 +21,14 @@ from pipeline.read.chunk import chunk_rows
 from pipeline.read.job import Staged, Staging
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import resumed
-from pipeline.scoring.tasks import SCORES, Scoring
+from pipeline.scoring.tasks import SCORES, Scoring, open_export
 from schemas.errors import UserError
 from schemas.files import storage
 from schemas.files.work import WorkFolder
 from schemas.format.document import FORMAT_VERSION, fingerprint
 from schemas.format.manifest import LeftOut, Rates
 from schemas.format.outcomes import output_names
-from schemas.format.run import Run, verified
+from schemas.format.run import EXPORT_EXTRAS, Run, verified
 from schemas.terminal import quiet
 
 OTHER_FORMATS = (
@@ -50,6 +53,7 @@ class Scored(NamedTuple):
     rates: dict[str, Rates]
     training_rates: dict[str, Rates]
     left_out: list[LeftOut]
+    notes: list[str]
 
 
 @quiet.quietly()
@@ -70,8 +74,9 @@ def score(
         raise UserError("--top_k and --group_by go together, and --top_k is at least 1")
     folder, target, engine = Run.locate(run), storage.absolute(output), engine or Engine()
     finished = Run.load(folder)
-    trained_on = verified(f"{folder}/{finished.export}")
+    trained_on = verified(export := f"{folder}/{finished.export}")
     files, left_out = sources.find({None: as_list(inputs)})
+    files, joined = side_tables.apart(files, trained_on.log_schema)
     engine.check_paths(target, folder, *(source.file.path for source in files))
     _check_target(
         target, [*(source.file.path for source in files), *as_list(schema or ())], overwrite
@@ -89,14 +94,17 @@ def score(
         wanted = dataclasses.replace(wanted, formats=deciding.formats(wanted, files, fitting=False))
         reader = Reader(wanted, chunk_rows(trained_on.layout))
         staged = _read(Staging(reader, scratch, max_bad_rows), engine, files)
-        chunks = staged.chunks
+        model, stored = functools.partial(open_export, export), f"{export}/{EXPORT_EXTRAS}"
+        enrichment = Enrichment(trained_on.layout, engine, scratch, model, (stored, trained_on))
+        chunks = enrichment.remember(enrichment.count(enrichment.join(staged.chunks)))
         key = wanted.schema.key if any(chunk.has_key for chunk in chunks) else None
-        scoring = Scoring(folder, scratch, output_names(wanted.schema.labels), key, top_k, group_by)
+        scoring = Scoring(model, scratch, output_names(wanted.schema.labels), key, top_k, group_by)
         now = drift.combine(scoring.run(engine, chunks))
         storage.move(scratch.path(SCORES), target)
         work.clear()
     rows, skipped = sum(chunk.rows for chunk in chunks), sum(chunk.bad for chunk in chunks)
-    return Scored(rows, skipped, now, trained_on.rates["train"], [*left_out, *staged.left_out])
+    left_out += [*joined, *staged.left_out]
+    return Scored(rows, skipped, now, trained_on.rates["train"], left_out, enrichment.notes())
 
 
 def _check_target(target: str, read: list[str], overwrite: bool) -> None:

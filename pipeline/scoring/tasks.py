@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import apache_beam as beam
 import numpy as np
@@ -11,22 +12,36 @@ from apache_beam.utils.shared import Shared
 
 from pipeline.columns.arrays import whole
 from pipeline.encode import drift
+from pipeline.encode.graph_inputs import Columns
 from pipeline.read.chunk import Chunk, per_chunk
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
-from pipeline.runners.shuffle import Shuffle, token_hashes
+from pipeline.runners.shuffle import Shuffle
 from pipeline.runners.tasks import Piece, Tasks
 from pipeline.scoring import scores_csv
 from pipeline.scoring.top_k import SCORE, best_rows
+from pipeline.seeded import token_hashes
 from schemas.files import storage
+from schemas.format.run import verified
+from schemas.terminal import quiet
+
+if TYPE_CHECKING:
+    from pipeline.encode.exported import Exported
 
 SCORES = "scores.csv"  # In the scratch folder.
 READ_TOGETHER = 16
 
 
+@quiet.quietly()
+def open_export(export: str) -> "Exported":
+    from pipeline.encode.exported import Exported  # Only the workers need TensorFlow.
+
+    return Exported(export, verified(export))
+
+
 @dataclasses.dataclass(frozen=True)
 class Scoring:
-    run_folder: str
+    model: Callable[[], "Exported"]
     scratch: Scratch
     outputs: list[str]
     key: str | None
@@ -65,20 +80,17 @@ class Scoring:
     def _score(
         self, loaded: Shared, best: Shuffle | None, number: int, chunk: Chunk
     ) -> drift.Tallies:
-        from pipeline.predictor import Predictor
-
-        predictor = loaded.acquire(lambda: Predictor(self.run_folder))
-        table = self.scratch.load(chunk.file)
-        inputs = predictor.inputs(table, chunk.rows)
-        self._save(best, number, chunk, table, predictor.score(inputs))
-        return drift.tally(inputs, predictor.layout, predictor.trained_on.ranges)
+        model, table = loaded.acquire(self.model), chunk.load(self.scratch)
+        inputs = model.inputs(table, chunk.rows)
+        self._save(best, number, chunk, table, model.outputs(model.logits(inputs)))
+        return drift.tally(inputs, model.trained_on.layout, model.trained_on.ranges)
 
     def _save(
         self,
         best: Shuffle | None,
         number: int,
         chunk: Chunk,
-        table: pa.Table,
+        table: Columns,
         outputs: dict[str, Any],
     ) -> None:
         bad = chunk.bad_rows(self.scratch)

@@ -3,7 +3,6 @@
 import dataclasses
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline import seeded
@@ -38,7 +37,7 @@ class Splitter:
     rows: int
     cuts: tuple[float, ...] = ()  # The times at which splits end, if they go by a time column.
 
-    def assign(self, chunk: Chunk, table: pa.Table) -> NDArray[np.int8]:
+    def assign(self, chunk: Chunk, table: graph_inputs.Columns) -> NDArray[np.int8]:
         index, seed = np.arange(chunk.first, chunk.first + chunk.rows), self.settings.seed
         splits = np.zeros(chunk.rows, np.int8)
         if chunk.split:

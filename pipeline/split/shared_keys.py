@@ -6,15 +6,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pipeline import seeded
-from pipeline.runners.shuffle import Hashes
+from pipeline.encode.graph_inputs import Columns
+from pipeline.seeded import Hashes
 from pipeline.split.assign import THINNED, TRAIN
 
 
-def of_chunk(table: pa.Table, splits: NDArray[np.int8]) -> tuple[pa.Table, Hashes]:
+def of_chunk(table: Columns, splits: NDArray[np.int8]) -> tuple[pa.Table, Hashes]:
     """A chunk's keys, which it holds as hashes, and what to regroup them by."""
-    keys = (
-        np.asarray(table["key"]) if "key" in table.column_names else np.zeros(len(table), np.int64)
-    )
+    keys = np.asarray(table["key"]) if "key" in table else np.zeros(len(splits), np.int64)
     kept = (keys != 0) & (splits != THINNED)
     return pa.table({"key": keys[kept], "trains": splits[kept] == TRAIN}), seeded.mix(keys[kept], 0)
 

@@ -65,8 +65,11 @@ class Encoding:
         self, loaded: Shared, keys: Shuffle | None, records_each: int, number: int, chunk: Chunk
     ) -> dict[str, Any]:
         transform = loaded.acquire(lambda: open_transform(self.draft, self.layout, self.formats))
-        table = self.scratch.load(chunk.file)
-        encoder, splits = Encoder(table, transform, self.layout), self.splitter.assign(chunk, table)
+        table = chunk.load(self.scratch)
+        encoder, splits = (
+            Encoder(table, chunk.rows, transform, self.layout),
+            self.splitter.assign(chunk, table),
+        )
         if keys:
             keys.save(number, *shared_keys.of_chunk(table, splits))
         shards = {}

@@ -11,6 +11,7 @@ from tfx_bsl.coders.example_coder import RecordBatchToExamples
 
 from pipeline.columns.typed import hashes
 from pipeline.encode import drift, graph_inputs
+from pipeline.encode.graph_inputs import Columns
 from schemas.format.layout import Layout
 from schemas.format.manifest import Range, Totals
 from schemas.format.outcomes import Moments, negatives
@@ -26,11 +27,11 @@ Rows = NDArray[np.intp]
 class Encoder:
     """Encodes rows of one chunk, whose distinct tokens it looks up once."""
 
-    def __init__(self, table: pa.Table, transform: Transform, layout: Layout) -> None:
+    def __init__(self, table: Columns, rows: int, transform: Transform, layout: Layout) -> None:
         self._transform, self._layout = transform, layout
         self._roles = _roles(table, layout.schema)
         self._inputs = graph_inputs.row_inputs(
-            table, len(table), layout, lambda tokens: transform.lookup_joined(as_tensors(tokens))
+            table, rows, layout, lambda tokens: transform.lookup_joined(as_tensors(tokens))
         )
 
     def encode(
@@ -62,11 +63,11 @@ class Encoder:
         )
 
 
-def _roles(table: pa.Table, schema: Schema) -> Tensors:
+def _roles(table: Columns, schema: Schema) -> Tensors:
     tensors: Tensors = {"label": graph_inputs.labels(table, schema)}
-    if "weight" in table.column_names:
+    if "weight" in table:
         tensors["weight"] = graph_inputs.floats(table["weight"])
-    if "group" in table.column_names:
+    if "group" in table:
         text, indices = graph_inputs.token_column(table["group"])
         tensors["group"] = hashes(text)[indices]
     return tensors

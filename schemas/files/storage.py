@@ -44,12 +44,14 @@ def scheme(path: str) -> str:
     return path.partition("://")[0] if "://" in path else ""
 
 
-def absolute(path: str | os.PathLike[str]) -> str:
-    """A spelling of the path that means the same in every process."""
-    path = os.fspath(path).removeprefix("file://")
+def absolute(path: str | os.PathLike[str], folder: str = "") -> str:
+    """A spelling that means the same in every process, of a path that may start from `folder`."""
+    path = os.path.expanduser(os.fspath(path).removeprefix("file://"))
+    if folder and not scheme(path):
+        path = os.path.join(folder, path)
     if scheme(path):
         return path if scheme(path) in WEB else path.rstrip("/")
-    return os.path.abspath(os.path.expanduser(path))
+    return os.path.abspath(path)
 
 
 def require_writable(path: str) -> None:

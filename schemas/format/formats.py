@@ -19,9 +19,8 @@ class Formats(Settings):
     whole_items: tuple[str, ...] = ()  # The lists whose items hold the separator themselves.
 
     def apply(self, column: Column) -> Column:
-        splits = (
-            self.tidying > 1 and column.holds == "token" and column.name not in self.whole_items
-        )
+        whole = column.built or column.name in self.whole_items
+        splits = self.tidying > 1 and column.holds == "token" and not whole
         return dataclasses.replace(
             column,
             format=column.format or self.times.get(column.name),

@@ -17,12 +17,14 @@ from schemas.features import (
     Bucketing,
     Categorical,
     Cross,
+    NumberForms,
     Numeric,
     Scale,
     Timestamp,
     TokenList,
     Vocabulary,
 )
+from schemas.past import Counts, Past
 from schemas.schema import Schema
 from schemas.settings import DataSettings
 
@@ -30,6 +32,8 @@ T = TypeVar("T")
 
 MAX_TABLE_ROWS = 2**31 - 1
 TIME_PARTS = {"hour": 24, "weekday": 7}
+AGE_BUCKETS = 32  # An age is in bucket floor(log2(seconds)).
+PAST_IDS = "past_ids"
 
 # Integers from -3 to 2 keep a bucket each. Beyond them, this many steps grow with the logarithm.
 LOG_STEPS = {"log": 88, "log_squared": 640}
@@ -57,11 +61,13 @@ class Space:
 class Field:
     """One embedded input of a model. It fills `width` columns of `ids`, from `slot` on.
 
-    `source` counts among the token columns, the numbers or the timestamps, as `kind` says.
+    `source` counts among the token columns, the numbers or the timestamps, as `kind` says. The
+    `items` and `ages` of a history or sequence have its name as their `column`, and the source of
+    items is their target.
     """
 
     name: str
-    kind: Literal["token", "list", "bucket", "time", "cross"]
+    kind: Literal["token", "list", "bucket", "time", "cross", "items", "ages"]
     column: str
     slot: int
     start: int
@@ -109,12 +115,16 @@ class Layout:
         self.fields: list[Field] = []
         self.numbers: list[Number] = []
         self.token_spaces: list[int] = []  # The vocabulary of each token column.
-        self.raw_numbers: list[tuple[str, Numeric]] = []  # A vector has an entry per item.
+        self.raw_numbers: list[tuple[str, Numeric | Counts]] = []  # A vector has an entry per item.
 
         self._add_tokens(settings)
         self.token_fields = list(self.fields)
         self.token_slots = self.slots
-        for column, numeric in schema.of_kind(Numeric):
+        numbers: list[tuple[str, Numeric | Counts]] = [
+            *schema.of_kind(Numeric),
+            *schema.of_kind(Counts),
+        ]
+        for column, numeric in numbers:
             items = [f"{column}[{i}]" for i in range(numeric.length or 0)] or [column]
             for name in items:
                 self._add_number(name, column, numeric)
@@ -124,15 +134,18 @@ class Layout:
         for cross in schema.features:
             if isinstance(cross, Cross):
                 self._add_cross(cross)
+        self.pasts, self.first_past_slot = schema.pasts, self.slots
+        for past in self.pasts:
+            self._add_past(past)
         self._check()
 
-        inputs = {column.name: column for column in schema.inputs}
+        inputs = {column.name: column for column in schema.plain}
         tokens = [inputs[field.name] for field in self.token_fields]
         self.row_inputs = {
             "token_ids": RowInput("int32", tokens),
             "token_hashes": RowInput("int32", [inputs[f.name] for f in self.crossed_tokens]),
             "item_weights": RowInput("float32", [column for column in tokens if column.items]),
-            "numbers": RowInput("float32", [c for c in inputs.values() if c.holds == "number"]),
+            "numbers": RowInput("float32", [inputs[name] for name, _ in numbers]),
             "seconds": RowInput("float64", [c for c in inputs.values() if c.holds == "seconds"]),
         }
 
@@ -155,6 +168,15 @@ class Layout:
 
     def of_kind(self, *kinds: str) -> list[Field]:
         return [field for field in self.fields if field.kind in kinds]
+
+    @property
+    def past_fields(self) -> list[Field]:
+        """The fields of histories and sequences, which come last, the newest item first."""
+        return self.of_kind("items", "ages")
+
+    @property
+    def past_slots(self) -> int:
+        return self.slots - self.first_past_slot
 
     @property
     def tensors(self) -> dict[str, Tensor]:
@@ -231,7 +253,7 @@ class Layout:
             Field(name, kind, column, self.slots, start, buckets, source, form, crossed=crossed)
         )
 
-    def _add_number(self, name: str, column: str, numeric: Numeric) -> None:
+    def _add_number(self, name: str, column: str, numeric: Numeric | Counts) -> None:
         source = len(self.raw_numbers)
         self.raw_numbers.append((column, numeric))
         self.numbers += [Number(f"{name}:{form}", column, source, form) for form in numeric.scale]
@@ -253,11 +275,28 @@ class Layout:
         title, crossed = " x ".join(cross.fields), tuple(slots[name] for name in cross.fields)
         self._add_range(title, "cross", title, cross.hash_buckets, crossed=crossed)
 
+    def _add_past(self, past: Past) -> None:
+        targets = {field.name: field for field in self.token_fields}
+        for column, target in zip(past.columns, past.targets, strict=True):
+            shared = targets[target]
+            ids = self.slots, shared.start, shared.buckets
+            self.fields.append(
+                Field(
+                    column.name, "items", past.name, *ids, shared.source, past.pooling, column.width
+                )
+            )
+        if past.timed:
+            ids = self.slots, self._reserve(AGE_BUCKETS), AGE_BUCKETS
+            self.fields.append(
+                Field(past.ages.name, "ages", past.name, *ids, width=past.ages.width)
+            )
+
     def _check(self) -> None:
         if self.reserved > MAX_TABLE_ROWS:
             raise UserError(f"the schema's buckets exceed the limit of {MAX_TABLE_ROWS:,} ids")
         fields = [field.name for field in self.fields] + [number.name for number in self.numbers]
-        for names in fields, [input_name(column) for column in self.schema.input_columns]:
+        columns = (name for one in self.schema.inputs for name in (one.name, one.weights) if name)
+        for names in fields, [input_name(name) for name in dict.fromkeys(columns)]:
             if twice := [name for name, count in Counter(names).items() if count > 1]:
                 raise UserError(f"the schema has two features named {twice[0]!r}")
 
@@ -269,7 +308,7 @@ def input_name(column: str) -> str:
     return name if name[:1].isalpha() else f"x{name}"
 
 
-def _bucket_count(form: Bucketing, numeric: Numeric) -> int:
+def _bucket_count(form: Bucketing, numeric: NumberForms) -> int:
     return numeric.quantiles if form == "quantile" else 2 * LOG_STEPS[form] + len(SMALL_INTEGERS)
 
 

@@ -19,7 +19,7 @@ from schemas.validation import Settings
 
 SPLITS = ("train", "valid", "test")
 TRANSFORM, METADATA = "transform_fn", "transformed_metadata"  # tf.Transform's own layout.
-VOCABULARY = "vocabulary"
+VOCABULARY, STATE = "vocabulary", "state"
 VOCABULARY_FILE = f"{TRANSFORM}/assets/{VOCABULARY}"
 
 Range = tuple[float, float] | None  # None for a number that is always missing.
@@ -31,7 +31,7 @@ def checksums(folder: str, names: Iterable[str]) -> dict[str, int]:
 
 
 class Shard(Settings):
-    """A TFRecord file, relative to the prepared folder."""
+    """A file of records or of state, relative to the prepared folder."""
 
     path: str
     rows: int
@@ -86,6 +86,17 @@ class LeftOut(Settings):
     reason: str
 
 
+class Span(Settings):
+    """The rows that counts and histories have taken in. Times are epoch seconds."""
+
+    rows: int = 0
+    tables: tuple[str, ...] = ()  # Their digests.
+    priors: tuple[float, ...] = ()  # Each label's mean in the first training rows.
+    since: float | None = None  # Earlier events are merged, so no earlier row can be answered.
+    until: float | None = None  # Of the last event.
+    tested_from: float | None = None  # Of the first test row.
+
+
 class Manifest(Document):
     """manifest.json: what a prepared folder holds. It is written last, so it marks one as done."""
 
@@ -114,6 +125,11 @@ class Manifest(Document):
     tables: tuple[Table, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
     notes: tuple[str, ...] = ()  # What a reader of the metrics should know about the splits.
+    state: dict[str, tuple[Shard, ...]] = Field(
+        default_factory=dict
+    )  # Of joins, counts, histories.
+    span: Span = Span()
+    unmatched: tuple[int, ...] = ()  # For each join, the rows whose key its table lacks.
     checksums: dict[str, int] = Field(default_factory=dict)  # CRC-32s; shards carry their own.
 
     @functools.cached_property
@@ -152,4 +168,4 @@ class Manifest(Document):
         if not schema.means(self.log_schema):
             keys = ", ".join(sorted(SPELLING))
             raise UserError(f"{name} may differ from the fitted schema only in {keys}")
-        return schema
+        return schema.with_joins([{"provides": one.provides} for one in self.log_schema.join])

@@ -15,10 +15,11 @@ import tensorflow as tf
 from schemas.devices import share_gpu_memory
 from schemas.errors import StorageError, UserError
 from schemas.files import local_copies
+from schemas.format.cells import Tensors
 from schemas.format.formats import Formats
-from schemas.format.layout import Layout
+from schemas.format.layout import PAST_IDS, Layout
 from schemas.format.manifest import TRANSFORM
-from schemas.format.request import Request, Tensors
+from schemas.format.request import Request
 
 # Counted tokens and numbers, which the analyzers read. They are empty once the graph is fitted.
 STATISTICS = {
@@ -42,9 +43,15 @@ JOINED_TOKENS = {
 }
 
 
+def graph_specs(layout: Layout) -> dict[str, tf.TensorSpec]:
+    """The inputs of the fitted graph."""
+    return STATISTICS | TOKENS | {n: s for n, s in row_specs(layout).items() if n != PAST_IDS}
+
+
 def row_specs(layout: Layout) -> dict[str, tf.TensorSpec]:
-    """The inputs of `encode`."""
-    return {
+    """The inputs of `encode`. The ids of histories and sequences only pass through it."""
+    past = {PAST_IDS: tf.TensorSpec([None, layout.past_slots], tf.int32)} if layout.pasts else {}
+    return past | {
         name: tf.TensorSpec([None, one.width], one.dtype) for name, one in layout.row_inputs.items()
     }
 
@@ -68,7 +75,7 @@ class Transform(tf.Module):
     def __init__(self, saved: Any, layout: Layout, formats: Formats) -> None:
         super().__init__()
         self.saved, request = saved, Request(layout, formats)
-        specs = STATISTICS | TOKENS | row_specs(layout)
+        specs = graph_specs(layout)
 
         def graph(given: Tensors) -> Tensors:
             empty = {name: tf.zeros([0, *s.shape[1:]], s.dtype) for name, s in specs.items()}
@@ -88,8 +95,9 @@ class Transform(tf.Module):
             return graph(tokens)["token_keys"]
 
         def encode(rows: Tensors) -> Tensors:
-            found = graph(rows)
-            ids = tf.concat([rows["token_ids"], tf.cast(found["other_ids"], tf.int32)], axis=1)
+            found = graph({name: rows[name] for name in layout.row_inputs})
+            parts = [rows["token_ids"], tf.cast(found["other_ids"], tf.int32)]
+            ids = tf.concat([*parts, rows[PAST_IDS]] if layout.pasts else parts, axis=1)
             return {"ids": ids, "numbers": found["numbers"], "item_weights": found["item_weights"]}
 
         def transform_fn(raw: Tensors) -> Tensors:

@@ -1,13 +1,18 @@
 """From a batch's table rows and numbers to what every model takes."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
-from schemas.format.layout import Field, Layout
+from schemas.format.layout import PAST_IDS, Field, Layout
+from schemas.past import Past
 from trainer.config import Config
+from trainer.layers.histories import History, Pooling, weighted_sum
 from trainer.layers.sides import Side, columns
+
+SEVERAL = ("list", "items")  # The kinds of field that hold several tokens.
 
 
 class Features(NamedTuple):
@@ -18,6 +23,7 @@ class Features(NamedTuple):
     linear: tf.Tensor  # [batch]: the sum of the first-order terms, the wide part.
     fields: dict[str, tf.Tensor]  # Each embedded field by name, not pooled: [batch, items, dim].
     item_weights: dict[str, tf.Tensor]  # Of the lists among them: [batch, items]; 0 is padding.
+    histories: dict[str, History]  # Each history and sequence by name, not pooled.
 
     def stacked(self) -> tf.Tensor:
         """The embeddings and numbers side by side: [batch, fields * dim + numbers]."""
@@ -27,9 +33,14 @@ class Features(NamedTuple):
 
 
 class FeatureLayer(keras.Layer):
-    """Pools lists, embeds numbers if the config says so, and sums the first-order terms."""
+    """Pools lists, embeds numbers if the config says so, and sums the first-order terms.
 
-    def __init__(self, layout: Layout, sides: dict[str, Side], config: Config) -> None:
+    It pools histories too, unless the model `attends` to them itself.
+    """
+
+    def __init__(
+        self, layout: Layout, sides: dict[str, Side], config: Config, attends: bool
+    ) -> None:
         super().__init__(dtype="float32")
         self._deep, self._wide = sides["embeddings"], sides["wide"]
         self._first_list_slot = min((field.slot for field in layout.of_kind("list")), default=0)
@@ -43,11 +54,24 @@ class FeatureLayer(keras.Layer):
             self.number_vectors = self.add_weight(
                 shape=(count, config.dimension), initializer=normal
             )
+        self._layout = layout
+        self._pasts = [p for p in layout.pasts if p.name in {f.name for f in self._deep.fields}]
+        self.poolings = [
+            Pooling(past.pooling, len(past.columns), config.dimension)
+            for past in self._pasts * (not attends)
+        ]
 
     def call(self, batch: dict[str, Any]) -> Features:
         """`embeddings` is [batch, slots, dim], and `wide` is [batch, slots, labels]."""
-        embeddings = self._pool(batch["embeddings"], self._deep, batch)
-        linear = tf.reduce_sum(self._pool(batch["wide"], self._wide, batch), axis=1)
+        embeddings, items = self._pool(batch["embeddings"], self._deep, batch)
+        histories = {p.name: self._history(p, embeddings, items, batch) for p in self._pasts}
+        pairs = zip(self.poolings, histories.values(), strict=False)
+        if pooled := [pooling(history) for pooling, history in pairs]:
+            embeddings = tf.concat([embeddings, *pooled], axis=1)
+        terms, items = self._pool(batch["wide"], self._wide, batch)
+        linear = tf.reduce_sum(terms, axis=1)
+        for field in (field for field in self._wide.fields if field.kind == "items"):
+            linear += _mean(items[field.name], self._present(field, batch))
         numbers = batch.get("numbers", tf.zeros([tf.shape(linear)[0], 0]))
         if self.number_weights is not None:
             linear += columns(numbers, self._wide.numbers) @ tf.stack(
@@ -61,26 +85,66 @@ class FeatureLayer(keras.Layer):
         unpooled = tf.split(batch["embeddings"], widths, axis=1) if widths else []
         weights = {f.name: self._weights(f, batch) for f in self._deep.fields if f.kind == "list"}
         return Features(
-            embeddings, numbers, linear, dict(zip(names, unpooled, strict=True)), weights
+            embeddings, numbers, linear, dict(zip(names, unpooled, strict=True)), weights, histories
         )
+
+    def _ids(self, field: Field, batch: dict[str, Any]) -> tf.Tensor:
+        start = field.slot - self._layout.first_past_slot
+        return batch[PAST_IDS][:, start : start + field.width] - field.start
+
+    def _present(self, field: Field, batch: dict[str, Any]) -> tf.Tensor:
+        return tf.cast(tf.not_equal(self._ids(field, batch), 0), tf.float32)
+
+    def _history(
+        self, past: Past, pooled: tf.Tensor, rows: dict[str, tf.Tensor], batch: dict[str, Any]
+    ) -> History:
+        fields, items = {field.name: field for field in self._layout.past_fields}, []
+        for column in past.columns:
+            own = rows[column.name]
+            if column.depth:
+                shape = [-1, column.items, column.depth]
+                filled = tf.reshape(self._present(fields[column.name], batch), shape)
+                own = _mean(tf.reshape(own, [*shape, own.shape[2]]), filled)
+            items.append(own)
+        names = [field.name for field in self._deep.fields if field.kind != "items"]
+        targets = [pooled[:, names.index(target)] for target in past.targets]
+        present = self._present(fields[past.name], batch)
+        ages = (
+            self._ids(fields[past.ages.name], batch)
+            if past.timed
+            else tf.zeros_like(present, tf.int64)
+        )
+        return History(items, targets, present, ages)
 
     def _weights(self, field: Field, batch: dict[str, Any]) -> tf.Tensor:
         start = field.slot - self._first_list_slot
         return batch["item_weights"][:, start : start + field.width]
 
-    def _pool(self, rows: tf.Tensor, side: Side, batch: dict[str, Any]) -> tf.Tensor:
-        """[batch, slots, dim] to [batch, fields, dim]. A layout keeps its lists together."""
-        lists = [field for field in side.fields if field.kind == "list"]
-        if not lists:
-            return rows
-        before = side.fields.index(lists[0])
-        sizes = [before, *(field.width for field in lists), len(side.fields) - before - len(lists)]
-        head, *items, tail = tf.split(rows, sizes, axis=1)
-        pooled = []
-        for field, vectors in zip(lists, items, strict=True):
-            weights = self._weights(field, batch)[:, :, None]
-            pooled.append(pool_list(vectors * weights, weights, field.form))
-        return tf.concat([head, *pooled, tail], axis=1)
+    def _pool(
+        self, rows: tf.Tensor, side: Side, batch: dict[str, Any]
+    ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        """[batch, slots, dim] to [batch, fields, dim], and the rows of histories apart."""
+        runs = [
+            (run[0], sum(field.width for field in run))
+            for _, fields in itertools.groupby(side.fields, lambda f: f.kind in SEVERAL and f.name)
+            for run in [list(fields)]
+        ]
+        parts = tf.split(rows, [width for _, width in runs], axis=1) if runs[1:] else [rows]
+        pooled, items = [], {}
+        for (field, _), vectors in zip(runs, parts, strict=False):
+            if field.kind == "items":
+                items[field.name] = vectors
+            elif field.kind == "list":
+                weights = self._weights(field, batch)[:, :, None]
+                pooled.append(pool_list(vectors * weights, weights, field.form))
+            else:
+                pooled.append(vectors)
+        return tf.concat(pooled, axis=1) if pooled[1:] else (pooled or [rows[:, :0]])[0], items
+
+
+def _mean(vectors: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
+    shares = tf.math.divide_no_nan(present, tf.reduce_sum(present, axis=-1, keepdims=True))
+    return weighted_sum(vectors, shares)
 
 
 def pool_list(weighted: tf.Tensor, weights: tf.Tensor, pooling: str) -> tf.Tensor:

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from schemas.errors import UserError
 from schemas.format.document import fingerprint
-from schemas.format.layout import Layout
+from schemas.format.layout import PAST_IDS, Layout
 from trainer import models
 from trainer.backend import seeded
 from trainer.config import Config
@@ -142,10 +142,12 @@ class Network:
                 self.sides = choose_sides(
                     self.layout, config, getattr(made[0].models[0], "uses", TABLES)
                 )
-                dense = DensePart(
-                    head, [FeatureLayer(self.layout, self.sides, config) for _ in made], made
-                )
+                attends = getattr(made[0].models[0], "attends", False)
+                features = [FeatureLayer(self.layout, self.sides, config, attends) for _ in made]
+                dense = DensePart(head, features, made)
                 two_rows = {n: tf.zeros([2, s.shape[1]], s.dtype) for n, s in self.inputs.items()}
+                if fields := self.layout.fields:  # Ages are read from their ids.
+                    two_rows["ids"] += [field.start for field in fields for _ in range(field.width)]
                 logits = len(dense(self._with_blank_rows(two_rows))[0][0])
         finally:
             keras.config.set_dtype_policy(policy)
@@ -155,7 +157,14 @@ class Network:
 
     def _with_blank_rows(self, batch: Batch) -> Batch:
         rows = tf.shape(next(iter(batch.values())))[0]
-        return {name: batch[name] for name in self.inputs if name != "ids"} | {
-            name: tf.zeros([rows, len(self.sides[name].slots), width])
-            for name, width in self._widths.items()
-        }
+        past = (
+            {PAST_IDS: batch["ids"][:, self.layout.first_past_slot :]} if self.layout.pasts else {}
+        )
+        return (
+            past
+            | {name: batch[name] for name in self.inputs if name != "ids"}
+            | {
+                name: tf.zeros([rows, len(self.sides[name].slots), width])
+                for name, width in self._widths.items()
+            }
+        )

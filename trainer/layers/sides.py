@@ -1,6 +1,7 @@
 """Which fields and numbers feed a model's two sides: the embeddings, and the wide part."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -22,21 +23,28 @@ class Side(NamedTuple):
 
 
 def choose_sides(layout: Layout, config: Config, uses: Sequence[str]) -> dict[str, Side]:
-    """What feeds each table. Crosses are for the wide part, unless `deep` names them."""
+    """What feeds each table. Crosses are for the wide part, unless `deep` names them.
+
+    Histories are embedded, where a model has embeddings. Of their ages, the newest is a field.
+    """
+    past = {field.name for field in layout.past_fields}
     everything: list[Field | Number] = [*layout.fields, *layout.numbers]
     known = [name for one in everything for name in (one.name, one.column)]
     for key, names in ("deep", config.deep), ("wide", config.wide):
         for name in set(names or ()) - set(known):
             raise UserError(f"{key}: {unknown('feature', name, known)}")
 
-    def side(names: Sequence[str] | None, crosses: bool, numbers: bool) -> Side:
+    def side(names: Sequence[str] | None, wide: bool, numbers: bool) -> Side:
         def named(one: Field | Number) -> bool:
             if names is None:
-                return crosses or getattr(one, "kind", "") != "cross"
-            return one.name in names or one.column in names
+                if one.name in past:
+                    return not (wide and "embeddings" in uses)
+                return wide or getattr(one, "kind", "") != "cross"
+            return one.column in names or (one.name in names and one.name not in past)
 
         chosen = tuple(at for at, number in enumerate(layout.numbers) if numbers and named(number))
-        return Side(tuple(filter(named, layout.fields)), chosen)
+        fields = filter(named, layout.fields)
+        return Side(tuple(replace(f, width=1) if f.kind == "ages" else f for f in fields), chosen)
 
     sides = {
         "embeddings": side(config.deep, False, config.numbers in ("plain", "embedded")),
@@ -45,6 +53,10 @@ def choose_sides(layout: Layout, config: Config, uses: Sequence[str]) -> dict[st
     sides = {name: one if name in uses else Side((), ()) for name, one in sides.items()}
     if not any(sides["embeddings" if "embeddings" in uses else "wide"]):
         raise UserError(f"these settings leave {config.model} no feature to learn from")
+    embedded = {field.name for field in sides["embeddings"].fields}
+    for one in layout.pasts:
+        if one.name in embedded and (lacking := set(one.targets) - embedded):
+            raise UserError(f"deep: {one.name} needs its target, {min(lacking)}")
     return sides
 
 

@@ -4,6 +4,7 @@ One with branches returns a list of logits, whose probabilities are averaged.
 A model's class may also have:
 - `uses`: the tables that it reads, so that no other is allocated;
 - `shares_labels`: it also takes the number of labels, and returns a list with a logit for each;
+- `attends`: it pools `Features.histories` itself, so they are not among the embeddings;
 - `Settings`: a subclass of `Config` with keys of its own;
 - `defaults`: what it changes in the defaults that follow the data;
 - `first_penalty`: where the search starts, if it has no batch norm to make up for a strong one;
@@ -29,6 +30,7 @@ MODELS = {
     "dcn_v2": "trainer.models.dcn_v2:DCNv2",
     "fcn": "trainer.models.fcn:FCN",
     "final_mlp": "trainer.models.final_mlp:FinalMLP",
+    "din": "trainer.models.din:DIN",
     "mmoe": "trainer.models.mmoe:MMoE",
     "ple": "trainer.models.ple:PLE",
     "fm": "trainer.models.fm:FM",

@@ -34,7 +34,7 @@ def detect(head: bytes, name: str, wanted: Wanted) -> tuple[Dialect, int]:
         lines = sample(head, separator, schema.quoted)
         if not lines:
             raise UnrelatedError(Unread(name, "is empty"))
-        top = None if schema.header is False else _find_header(lines, schema)
+        top = None if schema.header is False else _find_header(lines, wanted)
         if top:
             positions = headers.locate(top.cells, wanted, name)
             written = narrowed(head, separator).splitlines(keepends=True)[top.before : top.through]
@@ -86,9 +86,9 @@ def _refuse_rows_above(header: Line, lines: list[Line], name: str) -> None:
                 )
 
 
-def _find_header(lines: list[Line], schema: Schema) -> Line | None:
+def _find_header(lines: list[Line], wanted: Wanted) -> Line | None:
     """The first line that names most of the schema's columns."""
-    names = {loosely(column) for column in schema.input_columns}
+    names = {loosely(column) for column in wanted.essential}
     width = usual_width(lines)
     for line in lines:
         found = names.intersection(map(loosely, line.cells))
@@ -137,7 +137,8 @@ def _find_decimal(
     rows: list[list[str]], positions: dict[str, int], separator: str, name: str, wanted: Wanted
 ) -> tuple[str | None, str | None]:
     """The decimal sign that the rows show; or, if they show none, a number that needs one."""
-    places = [positions[c.name] for c in wanted.features if c.holds == "number" and not c.items]
+    numbers = [c.name for c in wanted.features if c.holds == "number" and not c.items]
+    places = [positions[name] for name in numbers if name in positions]
     marked = {row[at] for row in rows for at in places if "," in row[at] or "." in row[at]}
     if wanted.schema.decimal or not marked:
         return wanted.schema.decimal, None
@@ -159,7 +160,7 @@ def ambiguous_number(name: str, cell: str) -> UserError:
 def _diagnose(head: bytes, name: str, wanted: Wanted, likeliest: str) -> UserError:
     schema = wanted.schema
     lines = sample(head, likeliest, schema.quoted)
-    fits = _find_header(lines, schema) or _find_order(lines, schema)
+    fits = _find_header(lines, wanted) or _find_order(lines, schema)
     if fits and schema.separator not in (None, likeliest):
         return UserError(
             f"{name} is separated by {likeliest!r}, but the schema's separator is "
@@ -181,7 +182,7 @@ def _diagnose(head: bytes, name: str, wanted: Wanted, likeliest: str) -> UserErr
         except UserError as error:
             return error
     reason = f"does not fit the schema: its first row ({', '.join(first)[:60]}) "
-    reason += f"is no header with {', '.join(schema.input_columns[:3])}"
+    reason += f"is no header with {', '.join(wanted.essential[:3])}"
     if expected:
         reason += f", and its rows have {width} fields where the schema lists {expected}"
     if likeliest == "\t" and width < expected and all(line.cells[-1] for line in lines):

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
-from pipeline.runners.shuffle import Shuffle, token_hashes
+from pipeline.runners.shuffle import Shuffle
+from pipeline.seeded import token_hashes
 
 
 @pytest.mark.parametrize("by_reference", [True, False], ids=["files", "bytes"])

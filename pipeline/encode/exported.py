@@ -1,0 +1,43 @@
+"""An export's functions, called on typed rows."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.encode import graph_inputs
+from pipeline.encode.graph_inputs import Arrays, Columns
+from schemas.format.manifest import Manifest
+from schemas.format.outcomes import predictions
+from schemas.format.transform import as_tensors, load_saved_model
+
+BATCH_ROWS = 2048
+
+Floats = NDArray[np.float32]
+
+
+class Exported:
+    def __init__(self, export: str, trained_on: Manifest) -> None:
+        self.trained_on, self._labels = trained_on, trained_on.log_schema.labels
+        self._model = load_saved_model(export)
+        # A restored function takes longer to choose its one trace than to run a small batch.
+        (self._lookup,) = self._model.transform.lookup_joined.concrete_functions
+        (self._logits,) = self._model.row_logits.concrete_functions
+
+    def lookup_joined(self, tokens: Arrays) -> Arrays:
+        return self._lookup(as_tensors(tokens))
+
+    def inputs(self, columns: Columns, rows: int) -> Arrays:
+        """Typed columns with their tokens looked up."""
+        return graph_inputs.row_inputs(columns, rows, self.trained_on.layout, self.lookup_joined)
+
+    def logits(self, inputs: Arrays) -> list[Floats]:
+        logits = []
+        for start in range(0, len(inputs["token_ids"]), BATCH_ROWS):
+            part = {name: values[start : start + BATCH_ROWS] for name, values in inputs.items()}
+            logits.append(self._logits(as_tensors(part)).numpy().ravel())
+        return logits
+
+    def outputs(self, logits: list[Floats]) -> dict[str, Floats]:
+        """Each output by name."""
+        labels, moments = self._labels, self.trained_on.totals["train"].labels
+        joined = np.concatenate([np.zeros(0, np.float32), *logits]).reshape(-1, len(labels))
+        return predictions(joined, labels, moments, lambda one: np.exp(-np.logaddexp(0, -one)))

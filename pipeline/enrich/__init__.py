@@ -1,0 +1,1 @@
+"""The columns that rows get from elsewhere: joins, counts and histories."""
