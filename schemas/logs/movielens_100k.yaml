@@ -16,3 +16,5 @@ features:
   - categorical: [user, item, gender, occupation, genre0..18]
   - numeric: age
   - counts: [user, item]
+    windows: [2m, 1h, all]
+  - {history: item, of: user, when: rating, max_length: 20}
