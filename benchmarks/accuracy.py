@@ -5,6 +5,7 @@ Figures are means over seeds, of the split and the run. docs/models.md names the
 
 import argparse
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,11 @@ import trainer  # noqa: F401 - It sets TensorFlow up, so it comes first.
 
 # isort: split
 import pandas as pd
+import yaml
 
 from benchmarks import trees
 from pipeline.prepare import prepare
+from schemas.schema import Schema
 from trainer.config import assignments
 from trainer.train import train
 
@@ -51,15 +54,32 @@ def ml_1m(public: Path, work: Path) -> dict[str, Any]:
     return {"inputs": work / "log", "schema": work / "schema.yaml"}
 
 
+def bundled(
+    name: str, file: str, *features: dict[str, Any], pooling: str = "", **keys: Any
+) -> Callable[[Path, Path], dict[str, Any]]:
+    """A log with its bundled schema, to which any more `features` and `keys` are added."""
+
+    def log(public: Path, work: Path) -> dict[str, Any]:
+        schema = Schema.load(name).beside(str(public / file)).to_dict() | keys
+        schema["features"] += features
+        schema["features"][-1] |= {"pooling": pooling} if pooling else {}
+        (work / "schema.yaml").write_text(yaml.safe_dump(schema))
+        return {"inputs": public / file, "schema": work / "schema.yaml"}
+
+    return log
+
+
 LOGS = {
     "frappe": frappe,
     "ml-1m": ml_1m,
-    "criteo": lambda public, _: {"inputs": public / "dac_small.tar.gz"},
-    "movielens": lambda public, _: {
-        "inputs": public / "movielens_samples.csv.gz",
-        "schema": "movielens",
-    },
-    "adult": lambda public, _: {"inputs": public / "adult.data.gz", "schema": "adult"},
+    "criteo": bundled("criteo", "dac_small.tar.gz"),
+    "movielens": bundled("movielens", "movielens_samples.csv.gz"),
+    "adult": bundled("adult", "adult.data.gz"),
+    "criteo-counts": bundled("criteo", "dac_small.tar.gz", {"counts": "C1..C26"}),
+    "amazon": bundled("amazon_beauty", "amazon_beauty/impressions.csv.gz"),
+    "amazon-mean": bundled("amazon_beauty", "amazon_beauty/impressions.csv.gz", pooling="mean"),
+    "ml-100k": bundled("movielens_100k", "ml-100k/u.data.gz"),
+    "ml-100k-1d": bundled("movielens_100k", "ml-100k/u.data.gz", freshness="1d"),
     "census": lambda public, _: {
         "inputs": public / "census/census-income.data.gz",
         "test_input": public / "census/census-income.test.gz",
@@ -78,17 +98,21 @@ def measure(model: str, log: dict[str, Any], work: Path, seed: int) -> dict[str,
         return trees.measure(name, str(data), seed)
     run = train(data, work / "run", model=name, seed=seed, overwrite=True, **assignments(settings))
     assert run
-    return {"seconds": run.train_seconds, **(run.test or {})}
+    assert run.valid
+    assert run.test
+    others = {f"auc of {label}": one["auc"] for label, one in run.test.get("labels", {}).items()}
+    return run.test | others | {"seconds": run.train_seconds, "valid": run.valid["auc"]}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--logs", nargs="+", choices=LOGS, default=list(LOGS))
+    parser.add_argument("--logs", nargs="+", choices=LOGS, default=list(LOGS)[:5])
     parser.add_argument("--models", nargs="+", default=MODELS, help="such as 'deepfm ensemble=3'")
     parser.add_argument("--seeds", type=int, default=3)
     flags = parser.parse_args()
-    print("| Log | Model | Test AUC | Seconds | Mean prediction / label |\n|---|---|---|---|---|")
+    print("| Log | Model | Test AUC | Validation AUC | Seconds | Mean prediction / label |")
+    print("|---" * 6 + "|")
     for name in flags.logs:
         with tempfile.TemporaryDirectory() as folder:
             work, seeds = Path(folder), range(flags.seeds)
@@ -100,7 +124,8 @@ def main() -> None:
             ]
         for model, mean in pd.DataFrame(found).groupby("model", sort=False).mean(True).iterrows():
             calibration = mean.mean_prediction / mean.mean_label
-            figures = f"{mean.auc:.4f} | {mean.seconds:.0f} | {calibration:.3f}"
+            aucs = ", ".join(f"{one:.4f}" for one in [*mean.filter(like="auc of")] or [mean.auc])
+            figures = f"{aucs} | {mean.valid:.4f} | {mean.seconds:.0f} | {calibration:.3f}"
             print(f"| {name} | {model} | {figures} |", flush=True)
 
 

@@ -41,7 +41,8 @@ def measure(name: str, data: str, seed: int) -> dict[str, float]:
     model = TREES[name](train, valid, tokens, seed)
     seconds, found = time.perf_counter() - started, model.predict_proba(rows)[:, 1]
     means = {"mean_prediction": found.mean(), "mean_label": labels.mean()}
-    return {"auc": roc_auc_score(labels, found), "seconds": seconds, **means}
+    validation = roc_auc_score(valid[1], model.predict_proba(valid[0])[:, 1])
+    return {"auc": roc_auc_score(labels, found), "valid": validation, "seconds": seconds, **means}
 
 
 def _rows(data: str, split: str) -> tuple[pd.DataFrame, Any]:
