@@ -56,6 +56,15 @@ setup(
             "types-tqdm",
         ],
         "cluster": ["pyspark==3.5.5"],
-        "bench": ["catboost", "fuxictr", "lightgbm", "polars", "psutil", "scikit-learn", "torch"],
+        "bench": [
+            "catboost",
+            "duckdb",
+            "fuxictr",
+            "lightgbm",
+            "polars",
+            "psutil",
+            "scikit-learn",
+            "torch",
+        ],
     },
 )

@@ -18,6 +18,24 @@ features:
   - cross: [city, item]
   - cross: [device, shop, seen:hour]
 """
+EVENTS = """
+label: clicked
+time: time
+join: [{table: items.csv, by: item}]
+features:
+  - categorical: [user, item, category]
+  - numeric: price
+  - {counts: [user, item, [user, category]], windows: [7d, all]}
+  - {history: item, of: user, when: clicked, max_length: 50}
+"""
+HISTORIES = """
+label: clicked
+time: time
+freshness: live
+features:
+  - categorical: [user, item, category]
+  - {history: item, of: user, with: category, max_length: 50}
+"""
 SHOP_CELLS = 15  # Per row: ten single values, and two lists of 2.5 items on average.
 
 
@@ -57,3 +75,37 @@ def write_all(folder: Path, rows: int) -> None:
         }
         schema = f"label: y\nfeatures: [categorical: c0..{count - 1}, numeric: n0..{count - 1}]"
         _save(folder, name, cells | {"y": np.arange(1000) % 2}, schema)
+
+
+def write_events(folder: Path, rows: int) -> None:
+    """log.csv, over 30 days in no order, and items.csv. There is a user and an item for every 20
+    rows. One user has a tenth of the rows, and an item's share falls with its rank."""
+    random, size = np.random.default_rng(0), rows // 20
+    folder.mkdir()
+    items = {
+        "item": np.arange(size),
+        "category": _tokens(random, size, "c", 1000),
+        "price": random.lognormal(2, 1, size).round(2),
+    }
+    pyarrow.csv.write_csv(pa.table(items), folder / "items.csv")
+    events = {
+        "time": 1_700_006_400 + random.integers(0, 30 * 86_400, rows),
+        "user": random.integers(1, size, rows) * (random.random(rows) >= 0.1),
+        "item": np.floor(size ** random.random(rows)).astype(np.int64),
+        "clicked": (random.random(rows) < 0.25).astype(np.int8),
+    }
+    _save(folder, "log", events, EVENTS)
+
+
+def write_histories(folder: Path, rows: int) -> None:
+    """histories.csv, in which each user has 500 rows, so that nine histories in ten are full."""
+    random = np.random.default_rng(0)
+    item = np.floor(20_000 ** random.random(rows)).astype(np.int64)
+    events = {
+        "time": 1_700_006_400 + np.arange(rows),
+        "user": random.integers(0, rows // 500, rows),
+        "item": item,
+        "category": item % 200,
+        "clicked": (random.random(rows) < 0.25).astype(np.int8),
+    }
+    _save(folder, "histories", events, HISTORIES)

@@ -1,4 +1,4 @@
-"""Other ways to train DeepFM: python -m benchmarks.peer_train fuxictr|tutorial ARCHIVE
+"""Other ways to train: python -m benchmarks.peer_train fuxictr|tutorial|din LOG
 
 The rows are split 80/10/10 in order, encoded and in memory before the clock starts, which favours
 the peer. The last line printed is JSON.
@@ -31,13 +31,20 @@ def number_tokens(rows: pd.DataFrame, names: list[str], min_count: int) -> dict[
     return sizes
 
 
-def fuxictr(rows: pd.DataFrame) -> dict[str, float]:
+def criteo_rows(archive: str) -> pd.DataFrame:
+    with tarfile.open(archive) as tar:
+        text = tar.extractfile("train.txt")
+        return pd.read_csv(text, sep="\t", names=NAMES, dtype=dict.fromkeys(TOKENS, str))
+
+
+def fuxictr(archive: str) -> dict[str, float]:
     """FuxiCTR's layers and loop in the BARS setting, with a 3 x 400 network."""
     import torch
     from fuxictr.features import FeatureMap
     from fuxictr.pytorch.layers import FactorizationMachine, FeatureEmbedding, MLP_Block
     from fuxictr.pytorch.models import BaseModel
 
+    rows = criteo_rows(archive)
     counts = rows[COUNTS].fillna(0)
     rows[COUNTS] = counts.where(counts <= 2, np.floor(np.log(counts.clip(lower=1)) ** 2))
     sizes = number_tokens(rows, COUNTS + TOKENS, 10)
@@ -84,11 +91,12 @@ def fuxictr(rows: pd.DataFrame) -> dict[str, float]:
     return {"auc": auc, "seconds": seconds, "rate": (model._epoch_index + 1) * first / seconds}
 
 
-def tutorial(rows: pd.DataFrame) -> dict[str, float]:
+def tutorial(archive: str) -> dict[str, float]:
     """The rate of Keras tutorials' DeepFM: a table per column, Adam and L2 on all of each."""
     import tensorflow as tf
     import tf_keras as keras
 
+    rows = criteo_rows(archive)
     counts = rows[COUNTS].fillna(0)
     rows[COUNTS] = (counts - counts.min()) / (counts.max() - counts.min())
     sizes = number_tokens(rows, TOKENS, 1)
@@ -120,8 +128,39 @@ def tutorial(rows: pd.DataFrame) -> dict[str, float]:
     return {"rate": len(part) / (time.perf_counter() - started)}
 
 
+def din(log: str) -> dict[str, float]:
+    """The rate of FuxiCTR's DIN layers on `logs.HISTORIES`, at our sizes, without validation."""
+    import torch
+    from fuxictr.pytorch.layers import Dice, DIN_Attention, MLP_Block
+
+    rows = pd.read_csv(log)
+    sizes = number_tokens(rows, ["user", "item", "category"], 4)
+    rows = rows[: len(rows) * 8 // 10]
+    tensors = {name: torch.tensor(rows[name].to_numpy()) for name in [*sizes, "clicked"]}
+    for name in "item", "category":
+        own = (rows[name] + 1).groupby(rows["user"])
+        earlier = [own.shift(back, fill_value=0) for back in range(1, 51)]
+        tensors[f"past {name}"] = torch.tensor(np.stack(earlier, axis=1))
+    tables = torch.nn.ModuleDict({n: torch.nn.Embedding(size + 1, 16) for n, size in sizes.items()})
+    attend = DIN_Attention(32, [36], "Dice")
+    deep = MLP_Block(80, [256, 128], [Dice(256), Dice(128)], output_dim=1)
+    optimizer = torch.optim.Adam(torch.nn.ModuleList([tables, attend, deep]).parameters())
+    batches = [
+        {n: t[at] for n, t in tensors.items()} for at in torch.randperm(len(rows)).split(1024)
+    ]
+
+    started = time.perf_counter()
+    for batch in batches:
+        user, *target = (table(batch[name] + 1) for name, table in tables.items())
+        past = torch.cat([tables[n](batch[f"past {n}"]) for n in ("item", "category")], 2)
+        interest = attend(torch.cat(target, 1), past, batch["past item"] > 0)
+        logits = deep(torch.cat([user, *target, interest], 1))[:, 0]
+        optimizer.zero_grad()
+        torch.nn.BCEWithLogitsLoss()(logits, batch["clicked"].float()).backward()
+        optimizer.step()
+    return {"rate": len(rows) / (time.perf_counter() - started)}
+
+
 if __name__ == "__main__":
-    with tarfile.open(sys.argv[2]) as archive:
-        text = archive.extractfile("train.txt")
-        frame = pd.read_csv(text, sep="\t", names=NAMES, dtype=dict.fromkeys(TOKENS, str))
-    print(json.dumps({"fuxictr": fuxictr, "tutorial": tutorial}[sys.argv[1]](frame)))
+    peers = {"fuxictr": fuxictr, "tutorial": tutorial, "din": din}
+    print(json.dumps(peers[sys.argv[1]](sys.argv[2])))

@@ -54,8 +54,8 @@ class Bench:
         )
         return whole, Run.load(str(output))
 
-    def peer_training(self, name: str, rows: int, python: str) -> dict[str, float]:
-        done = measure("-m", "benchmarks.peer_train", name, self.archive(rows), python=python)
+    def peer_training(self, name: str, log: Path, python: str) -> dict[str, float]:
+        done = measure("-m", "benchmarks.peer_train", name, log, python=python)
         return json.loads(done.output.splitlines()[-1])
 
     def inside(self, *arguments: object) -> Rows:
@@ -123,7 +123,7 @@ def textbook(bench: Bench) -> Rows:
 
 
 def training(bench: Bench) -> Rows:
-    peer = bench.peer_training("fuxictr", 2_000_000, bench.peers)
+    peer = bench.peer_training("fuxictr", bench.archive(2_000_000), bench.peers)
     yield (
         "FuxiCTR on 2M rows",
         f"AUC {peer['auc']:.4f} in {peer['seconds']:.0f} s, {peer['rate']:,.0f} rows/s",
@@ -143,7 +143,7 @@ def training(bench: Bench) -> Rows:
 
 
 def classic(bench: Bench) -> Rows:
-    peer = bench.peer_training("tutorial", 1_000_000, sys.executable)
+    peer = bench.peer_training("tutorial", bench.archive(1_000_000), sys.executable)
     yield "The tutorial DeepFM on 1M rows", f"{peer['rate']:,.0f} rows/s"
     bench.prepare(bench.archive(1_000_000), "data", "--config", "deepfm_classic")
     _, run = bench.train("data", "--config", "deepfm_classic")
@@ -190,9 +190,33 @@ def breadth(bench: Bench) -> Rows:
     yield "The slowest `--help`", f"{slowest:.2f} s"
 
 
+def events(bench: Bench) -> Rows:
+    for rows in 2_000_000, 20_000_000:
+        folder, title = bench.folder / f"events{rows}", f"{rows // 10**6}M events"
+        if not folder.exists():
+            logs.write_events(folder, rows)
+        ours = bench.prepare(folder / "log.csv", "data", "--schema", folder / "log.yaml")
+        yield f"beamctr, {title}", str(ours)
+        for name in "Polars", "DuckDB":
+            arguments = "benchmarks.peer_events", name.lower(), folder, bench.fresh("peer")
+            peer = measure("-m", *arguments, python=bench.peers)
+            yield f"{name}, {title}", f"{peer}: ours is {peer.seconds / ours.seconds:.2f}x as fast"
+
+
+def attention(bench: Bench) -> Rows:
+    logs.write_histories(bench.folder, 500_000)
+    log = bench.folder / "histories.csv"
+    peer = bench.peer_training("din", log, bench.peers)["rate"]
+    yield "FuxiCTR's DIN over 50 items", f"{peer:,.0f} rows/s"
+    bench.prepare(log, "data", "--schema", log.with_suffix(".yaml"))
+    for model in "deepfm", "din":
+        rate = bench.train("data", "--model", model, "--epochs", 1)[1].rows_per_second
+        yield f"`{model}` over them", f"{rate:,.0f} rows/s: {rate / peer:.2f}x"
+
+
 SECTIONS: dict[str, Callable[[Bench], Rows]] = {
     section.__name__: section
-    for section in (full_size, growth, textbook, training, classic, breadth)
+    for section in (full_size, growth, textbook, training, classic, breadth, events, attention)
 }
 
 
