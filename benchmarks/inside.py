@@ -71,7 +71,7 @@ def training(folder: str) -> None:
     started = time.perf_counter()
     batches.reduce(0, lambda count, _: count + 1).numpy()
     print(f"| tf.data alone | {2000 * 4096 / (time.perf_counter() - started):,.0f} rows/s |")
-    for model in MODELS:
+    for model in (name for name in MODELS if name != "din"):  # It needs a history.
         print(f"| Steps of `{model}` | {stepper(data, team, model=model)():,.0f} rows/s |")
     mixed = stepper(data, team, mixed_precision=True)()
     print(f"| Steps of `deepfm`, mixed precision | {mixed:,.0f} rows/s |")

@@ -49,6 +49,30 @@ def tastes(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def sequences(tmp_path_factory):
+    """A log that lists recent items, and whose clicks are on those seen within the hour."""
+    folder, random, rows = tmp_path_factory.mktemp("sequences"), np.random.default_rng(0), []
+    for now in 1_700_000_000 + 60 * np.arange(12_000):
+        item, recent = random.integers(8), random.integers(0, 8, random.integers(7))
+        ages = np.sort(random.choice([100, 1000, 10_000, 100_000], len(recent)))[::-1]
+        lists = {"recent": recent, "recent_shops": recent % 3, "seen": now - ages}
+        rows.append(
+            {"y": item in recent[ages < 3600], "time": now, "item": item, "shop": item % 3}
+            | {name: "|".join(map(str, values)) for name, values in lists.items()}
+        )
+    pd.DataFrame(rows).to_csv(folder / "log.csv", index=False)
+    (folder / "schema.yaml").write_text("""
+        label: y
+        time: time
+        features:
+          - categorical: [item, shop]
+          - {sequence: [recent, recent_shops], target: [item, shop], times: seen, max_length: 6}
+    """)
+    prepare(folder / "log.csv", folder / "data", schema=folder / "schema.yaml")
+    return folder
+
+
+@pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("CTR_REAL_DATA"):
         pytest.skip("CTR_REAL_DATA does not name the folder of real samples")

@@ -78,6 +78,7 @@ def spread_stages(job):
 
 
 def contents(folder):
-    """The vocabulary and every shard."""
+    """The vocabulary, every shard and any state."""
     paths = [folder / "transform_fn/assets/vocabulary", *folder.glob("*/*.tfrecord")]
+    paths += folder.glob("state/*/*")
     return {str(path.relative_to(folder)): path.read_bytes() for path in paths}

@@ -6,10 +6,12 @@ import signal
 import pytest
 
 from pipeline.prepare import prepare
+from pipeline.read import chunk
+from pipeline.runners import shuffle
 from pipeline.runners.engine import Engine
 from pipeline.scoring import score
 from pipeline.synthetic import archive as synthetic
-from tests import logs
+from tests import events, logs
 from tests.clusters import jobs
 from tests.servers import wait_until
 
@@ -58,6 +60,18 @@ def test_it_splits_by_time_and_ranks_alike_and_counts_rows_in_its_metrics(shop, 
     assert jobs.contents(tmp_path / "java") == jobs.contents(tmp_path / "direct")
     assert (tmp_path / "java.csv").read_text() == (tmp_path / "direct.csv").read_text()
     assert java.counters[0] == {"rows": 4000, "bad_rows": 1}
+
+
+def test_spark_writes_the_same_joins_counts_and_histories(tmp_path, monkeypatch):
+    monkeypatch.setattr(chunk, "MAX_CHUNK_ROWS", 400)
+    monkeypatch.setattr(shuffle, "PARTITION_ROWS", 1000)
+    given = events.write(tmp_path, events.log(1000))
+    spark = Engine(["--runner=SparkRunner", f"--spark_job_server_jar={jobs.jar('spark')}"])
+    manifest = prepare(**given | {"output": tmp_path / "spark"}, engine=spark)
+    prepare(**given)
+    assert len(manifest.shards["train"]) > 1
+    assert len(manifest.state["counts-0"]) > 1
+    assert jobs.contents(tmp_path / "spark") == jobs.contents(given["output"])
 
 
 @both

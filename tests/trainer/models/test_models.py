@@ -20,6 +20,7 @@ from trainer.layers.network import Network
 from trainer.models import MODELS
 from trainer.train import train
 
+WITHOUT_HISTORY = [name for name in MODELS if name != "din"]
 SCHEMA = """
 label: y
 features:
@@ -147,7 +148,7 @@ FORMULAS = {
 @pytest.mark.parametrize(
     ("name", "numbers"),
     [
-        *((name, "plain") for name in MODELS),
+        *((name, "plain") for name in WITHOUT_HISTORY),
         *(("deepfm", use) for use in ("embedded", "linear", "none")),
     ],
 )
@@ -217,14 +218,14 @@ def interaction(tmp_path_factory):
     return Data.open(str(folder / "data"))
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", WITHOUT_HISTORY)
 def test_only_lr_fails_on_a_pure_interaction(interaction, name):
     _, state = logs.fit(interaction, model=name)
     auc = state.validations[-1]["auc"]
     assert auc < 0.56 if name == "lr" else auc > 0.99
 
 
-@pytest.mark.parametrize("name", sorted(set(MODELS) - {"deepfm"}))
+@pytest.mark.parametrize("name", sorted(set(WITHOUT_HISTORY) - {"deepfm"}))
 def test_a_model_trains_and_exports_with_every_kind_of_feature(shop, tmp_path, name):
     run = train(shop.data, tmp_path, model=name, hidden=[16, 8])
     assert run.test["auc"] > 0.7

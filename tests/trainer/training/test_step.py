@@ -90,11 +90,16 @@ def has_gpu_kernel(node):
     )
 
 
-@pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="this TensorFlow has no GPU kernels")
+with_gpu_kernels = pytest.mark.skipif(
+    not tf.test.is_built_with_cuda(), reason="this TensorFlow has no GPU kernels"
+)
+
+
+@with_gpu_kernels
 @pytest.mark.parametrize(
     "settings",
     [
-        *({"model": name} for name in MODELS),
+        *({"model": name} for name in MODELS if name != "din"),
         {"embedding_optimizer": "adam", "dense_optimizer": "adagrad", "numbers": "embedded"},
         {"embedding_optimizer": {"name": "adam", "table_l2": 1}, "wide_optimizer": {"table_l2": 1}},
         {"dense_optimizer": "ftrl", "mixed_precision": True, "batch_norm": True},
@@ -102,7 +107,17 @@ def has_gpu_kernel(node):
     ids=str,
 )
 def test_every_op_of_the_step_has_a_gpu_kernel(shop, settings):
-    learner, _, _, arguments = step_once(Data.open(str(shop.data)), **settings)
+    assert lacking_gpu_kernels(shop.data, settings) == set()
+
+
+@with_gpu_kernels
+@pytest.mark.parametrize("model", ["deepfm", "din"])
+def test_attention_has_its_gpu_kernels_too(sequences, model):
+    assert lacking_gpu_kernels(sequences / "data", {"model": model}) == set()
+
+
+def lacking_gpu_kernels(data, settings):
+    learner, _, _, arguments = step_once(Data.open(str(data)), **settings)
     graph = learner.step.get_concrete_function(*arguments).graph.as_graph_def()
     nodes = [
         *graph.node,
@@ -114,7 +129,7 @@ def test_every_op_of_the_step_has_a_gpu_kernel(shop, settings):
         for node in nodes
         if not has_gpu_kernel(node)
     }
-    assert {one for one in lacking if one[0] != "Placeholder"} == set()
+    return {one for one in lacking if one[0] != "Placeholder"}
 
 
 @pytest.mark.parametrize("optimizer", ["adagrad", "adam", "ftrl"])
