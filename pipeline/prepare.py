@@ -263,7 +263,7 @@ def _notes(shared_keys: int, untimed: int) -> list[str]:
 
 
 def _open_transform(folder: str, layout: Layout, formats: Formats) -> Any:
-    from schemas.format.transform import open_transform
+    from schemas.graph.transform import open_transform
 
     return open_transform(folder, layout, formats)
 

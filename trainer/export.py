@@ -7,9 +7,9 @@ import tensorflow as tf
 from schemas.files import storage
 from schemas.format.manifest import checksums
 from schemas.format.outcomes import predictions
-from schemas.format.request import Request
 from schemas.format.run import EXPORT_EXTRAS
-from schemas.format.transform import open_transform, row_specs, saved_locally
+from schemas.graph.request import Request
+from schemas.graph.transform import open_transform, row_specs, saved_locally
 from trainer.data import Data
 from trainer.layers.network import Batch, Network
 

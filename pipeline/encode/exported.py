@@ -7,7 +7,7 @@ from pipeline.encode import graph_inputs
 from pipeline.encode.graph_inputs import Arrays, Columns
 from schemas.format.manifest import Manifest
 from schemas.format.outcomes import predictions
-from schemas.format.transform import as_tensors, load_saved_model
+from schemas.graph.transform import as_tensors, load_saved_model
 
 BATCH_ROWS = 2048
 

@@ -35,7 +35,7 @@ from schemas.format.manifest import (
     Range,
 )
 from schemas.format.records import feature_spec
-from schemas.format.transform import graph_specs, open_transform, saved_locally
+from schemas.graph.transform import graph_specs, open_transform, saved_locally
 
 GIVEN, ANALYSED = "given", "analysed"
 TENSORFLOW_WRITES = ("", "gs")

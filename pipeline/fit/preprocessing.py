@@ -1,6 +1,6 @@
 """The tf.Transform preprocessing function: the one definition of how cells become model inputs.
 
-`schemas.format.transform` describes its inputs. One vocabulary analyzer serves all token columns,
+`schemas.graph.transform` describes its inputs. One vocabulary analyzer serves all token columns,
 and a few more serve all numbers, because start-up time and a job's size grow with each analyzer.
 """
 
@@ -11,9 +11,9 @@ import tensorflow_transform as tft
 
 from pipeline.fit import number_graph
 from pipeline.fit.vocabulary import PLACEHOLDER, RankTokens, escape, prefix
-from schemas.format.cells import Tensors
 from schemas.format.layout import Field, Layout
 from schemas.format.manifest import VOCABULARY
+from schemas.graph.cells import Tensors
 
 PRIME = 2**31 - 1
 CROSS_FACTOR = 1_103_515_245

@@ -24,7 +24,7 @@ from schemas.format import records
 from schemas.format.formats import Formats
 from schemas.format.layout import Layout
 from schemas.format.manifest import SPLITS, Range
-from schemas.format.transform import open_transform
+from schemas.graph.transform import open_transform
 
 SLICE_CELLS = 600_000  # Encoded at a time: few enough for the cache, and for malloc to reuse.
 

@@ -15,7 +15,7 @@ from pipeline.encode.graph_inputs import Columns
 from schemas.format.layout import Layout
 from schemas.format.manifest import Range, Totals
 from schemas.format.outcomes import Moments, negatives
-from schemas.format.transform import Transform, as_tensors
+from schemas.graph.transform import Transform, as_tensors
 from schemas.schema import Schema
 
 Tensors = dict[str, NDArray[Any]]

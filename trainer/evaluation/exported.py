@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from schemas.format.manifest import Manifest
 from schemas.format.run import Run, verified
-from schemas.format.transform import load_saved_model
+from schemas.graph.transform import load_saved_model
 from schemas.terminal import quiet
 from trainer.data import Batch, Data
 from trainer.evaluation.predictions import predict

@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from schemas.columns import Column
 from schemas.format import tidying
-from schemas.format.cells import Tensors, lined_up, token_list, tokens
 from schemas.format.formats import Formats
 from schemas.format.layout import AGE_BUCKETS, PAST_IDS, Layout, input_name
+from schemas.graph.cells import Tensors, lined_up, token_list, tokens
 
 DTYPES = {"token": tf.string, "number": tf.float32, "seconds": tf.float64}
 NO_TIME = np.iinfo(np.int64).min

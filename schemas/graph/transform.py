@@ -15,11 +15,11 @@ import tensorflow as tf
 from schemas.devices import share_gpu_memory
 from schemas.errors import StorageError, UserError
 from schemas.files import local_copies
-from schemas.format.cells import Tensors
 from schemas.format.formats import Formats
 from schemas.format.layout import PAST_IDS, Layout
 from schemas.format.manifest import TRANSFORM
-from schemas.format.request import Request
+from schemas.graph.cells import Tensors
+from schemas.graph.request import Request
 
 # Counted tokens and numbers, which the analyzers read. They are empty once the graph is fitted.
 STATISTICS = {
