@@ -167,6 +167,7 @@ class _Preparation:
             raise UserError(f"no training rows are left of {splitter.rows}; try --split none")
         before, drafted = self.earlier and self.earlier.manifest, storage.names(self.draft)
         rates = {name: drift.combine(p["tallies"] for p in parts[name]) for name in SPLITS}
+        totals = {name: Totals.sum([part["totals"] for part in parts[name]]) for name in SPLITS}
         plain = sources.without_queries([*files, *(one for some in self.tables for one in some)])
         read = [staged, *sides]
 
@@ -177,9 +178,8 @@ class _Preparation:
             "rows": rows
             | {"rejected": self._set_aside([c for one in read for c in one.chunks], plain)},
             "thinned_rows": sum(chunk.rows for chunk in chunks) - sum(rows.values()),
-            "totals": {
-                name: Totals.sum([part["totals"] for part in parts[name]]) for name in SPLITS
-            },
+            "totals": totals,
+            "scales": before.scales if before else totals["train"].labels,
             "shards": {name: [part["shard"] for part in parts[name]] for name in SPLITS},
             "fields": [dataclasses.asdict(field) for field in layout.fields],
             "numbers": [number.name for number in layout.numbers],

@@ -34,9 +34,8 @@ def export(network: Network, data: Data, path: str) -> None:
         return logits(transform.encode(rows))
 
     def score(raw: Batch) -> Batch:
-        moments = data.manifest.totals["train"].labels
         found = logits(transform.transform_fn(raw))
-        return predictions(found, layout.schema.labels, moments, tf.sigmoid)
+        return predictions(found, layout.schema.labels, data.manifest.scales, tf.sigmoid)
 
     def score_columns(*cells: tf.Tensor) -> Batch:
         return score(request.raw(cells))

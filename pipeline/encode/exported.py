@@ -38,6 +38,6 @@ class Exported:
 
     def outputs(self, logits: list[Floats]) -> dict[str, Floats]:
         """Each output by name."""
-        labels, moments = self._labels, self.trained_on.totals["train"].labels
+        labels, scales = self._labels, self.trained_on.scales
         joined = np.concatenate([np.zeros(0, np.float32), *logits]).reshape(-1, len(labels))
-        return predictions(joined, labels, moments, lambda one: np.exp(-np.logaddexp(0, -one)))
+        return predictions(joined, labels, scales, lambda one: np.exp(-np.logaddexp(0, -one)))

@@ -125,12 +125,11 @@ class Manifest(Document):
     tables: tuple[Table, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
     notes: tuple[str, ...] = ()  # What a reader of the metrics should know about the splits.
-    state: dict[str, tuple[Shard, ...]] = Field(
-        default_factory=dict
-    )  # Of joins, counts, histories.
+    state: dict[str, tuple[Shard, ...]] = Field(default_factory=dict)  # Of joins and the past.
     span: Span = Span()
     unmatched: tuple[int, ...] = ()  # For each join, the rows whose key its table lacks.
     checksums: dict[str, int] = Field(default_factory=dict)  # CRC-32s; shards carry their own.
+    scales: tuple[Moments, ...] = ()  # Of the labels, in the rows that the transform was fitted on.
 
     @functools.cached_property
     def layout(self) -> Layout:

@@ -1,6 +1,7 @@
 """The labels' biases and losses."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -30,7 +31,7 @@ class Head(keras.Layer):
     """Adds each label's bias to a model's outputs, and says how good the resulting logits are.
 
     Logits are [batch, labels]. That of a label `after` another is the logit of its rate once the
-    other has happened, and that of a number is its z-score.
+    other has happened, and that of a number is its z-score by the `scales`.
 
     `totals` describe the `rows` training rows, which hold the share `keep_negatives` of the log's
     negatives. Logits are those of the whole log: only the loss allows for the thinning. One label
@@ -38,7 +39,12 @@ class Head(keras.Layer):
     """
 
     def __init__(
-        self, labels: dict[str, Label], totals: Totals, rows: int, keep_negatives: float = 1.0
+        self,
+        labels: dict[str, Label],
+        totals: Totals,
+        rows: int,
+        keep_negatives: float = 1.0,
+        scales: Sequence[Moments] = (),
     ) -> None:
         super().__init__(dtype="float32")
         self._labels, self._parents = labels, parents(labels)
@@ -50,6 +56,7 @@ class Head(keras.Layer):
         clicks, others = totals.click_weight, totals.weight - totals.click_weight
         whole = Moments(weight=clicks + others / keep_negatives, total=clicks, squares=clicks)
         self._moments = totals.labels or (whole,)
+        self._scales = scales or self._moments
         weight = max(one.weight for one in self._moments) if self._reweighs else totals.weight
         self._mean_weight = weight / rows
         self.binary = tuple(label.binary for label in labels.values())
@@ -67,7 +74,7 @@ class Head(keras.Layer):
 
     def expected_labels(self, logits: tf.Tensor) -> tf.Tensor:
         """The labels that these logits expect of the training rows, which may be thinned."""
-        columns = zip(self._overall(logits), self.binary, self._moments, strict=True)
+        columns = zip(self._overall(logits), self.binary, self._scales, strict=True)
         expected = [
             tf.sigmoid(one + self._offset) if binary else moments.mean + moments.deviation * one
             for one, binary, moments in columns
@@ -85,7 +92,7 @@ class Head(keras.Layer):
             if label.binary:
                 loss = tf.nn.softplus(logit + self._offset) - value * (logit + self._offset)
             else:
-                moments = self._moments[at]
+                moments = self._scales[at]
                 loss = tf.square(logit - (value - moments.mean) / moments.deviation) / 2
             terms.append(tf.where(blank, 0.0, label.weight * loss))
         return tf.add_n(terms)
@@ -115,7 +122,7 @@ class Head(keras.Layer):
 
         overall, after = dict[str, Scores | Errors](), {}
         for at, (name, own) in enumerate(zip(self._labels, self._overall(logits), strict=True)):
-            known, moments = ~np.isnan(values[:, at]), self._moments[at]
+            known, moments = ~np.isnan(values[:, at]), self._scales[at]
             if self.binary[at]:
                 overall[name] = scores(at, np.asarray(own), known)
             else:
@@ -149,7 +156,7 @@ class Head(keras.Layer):
 
 def head_of(manifest: Manifest) -> Head:
     totals, kept = manifest.totals["train"], manifest.settings.keep_negatives
-    return Head(manifest.log_schema.labels, totals, manifest.rows["train"], kept)
+    return Head(manifest.log_schema.labels, totals, manifest.rows["train"], kept, manifest.scales)
 
 
 def clicks_of(manifest: Manifest, split: str = "train") -> Clicks:

@@ -156,3 +156,18 @@ def test_a_conversion_without_its_click_is_named(frame, tmp_path):
 def test_labels_that_cannot_be_are_refused(labels, message):
     with pytest.raises(UserError, match=message):
         logs.schema_of(f"{labels}\nfeatures: [categorical: x]")
+
+
+def test_a_number_keeps_its_scale_when_a_later_log_has_another(tmp_path):
+    item = np.arange(600) % 6
+    schema = "label: {column: y, kind: number}\nfeatures: [categorical: item]"
+    logs.prepared(tmp_path, schema, {"y": 10.0 + item, "item": item})
+    train(tmp_path / "data", tmp_path / "run", epochs=3)
+    later = pd.DataFrame({"y": 100.0 + 7 * item, "item": item})
+    later.to_csv(tmp_path / "later.csv", index=False)
+    prepare(tmp_path / "later.csv", tmp_path / "next", extend=tmp_path / "data", split="none")
+    predicted = Predictor(tmp_path / "run").predict(later)
+    measured = evaluate(tmp_path / "run", tmp_path / "next", "train")
+    assert measured["mae"] == pytest.approx(np.abs(predicted - later.y).mean(), rel=1e-5)
+    train(tmp_path / "next", tmp_path / "warm", warm_start=tmp_path / "run", epochs=0)
+    assert np.array_equal(Predictor(tmp_path / "warm").predict(later), predicted)
