@@ -1,5 +1,13 @@
 from setuptools import find_packages, setup
 
+SERVE = [
+    "fastapi>=0.115",
+    "httptools>=0.6",
+    "prometheus-client>=0.20",
+    "uvicorn>=0.30",
+    "uvloop>=0.19",
+]
+
 setup(
     name="beamctr",
     version="0.1.0",
@@ -27,9 +35,11 @@ setup(
         "numpy>=2",
         "optuna>=4",
         "pandas>=2.2",
+        "psutil>=6",
         "pyarrow>=26",
         "pydantic~=2.9",
         "pyyaml>=6",
+        "scipy>=1.13",
         "setuptools>=70.1",
         "tensorboard>=2.21",
         "tensorflow~=2.21.0",
@@ -40,13 +50,15 @@ setup(
         "gpu": ["tensorflow[and-cuda]~=2.21.0"],
         "sklearn": ["scikit-learn>=1.6"],
         "delta": ["deltalake>=1.2"],
+        "serve": SERVE,
         "dev": [
+            *SERVE,
             "deltalake>=1.2",
+            "httpx",
             "hypothesis",
             "ipython",
             "moto[s3,server]",
             "mypy",
-            "psutil",
             "pytest",
             "pytest-socket",
             "pytest-xdist",
@@ -57,12 +69,12 @@ setup(
         ],
         "cluster": ["pyspark==3.5.5"],
         "bench": [
+            *SERVE,
             "catboost",
             "duckdb",
             "fuxictr",
             "lightgbm",
             "polars",
-            "psutil",
             "scikit-learn",
             "torch",
         ],

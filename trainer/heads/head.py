@@ -116,9 +116,11 @@ class Head(keras.Layer):
             thinned = negatives(values, self._labels)
             weights = np.where(thinned, weights / self._keep_negatives, weights)
 
+        def groups_of(rows: NDArray[np.bool_]) -> NDArray[np.int64] | None:
+            return None if groups is None else groups.ravel()[rows]
+
         def scores(at: int, own: NDArray[Any], rows: NDArray[np.bool_]) -> Scores:
-            grouped = None if groups is None else groups.ravel()[rows]
-            return Scores(own[rows], values[rows, at] > 0, weights[rows], grouped)
+            return Scores(own[rows], values[rows, at] > 0, weights[rows], groups_of(rows))
 
         overall, after = dict[str, Scores | Errors](), {}
         for at, (name, own) in enumerate(zip(self._labels, self._overall(logits), strict=True)):
@@ -128,7 +130,11 @@ class Head(keras.Layer):
             else:
                 predicted = moments.mean + moments.deviation * own[known].astype(float)
                 overall[name] = Errors(
-                    predicted, values[known, at], weights[known], moments.deviation
+                    predicted,
+                    values[known, at],
+                    weights[known],
+                    moments.deviation,
+                    groups_of(known),
                 )
             if (parent := self._parents[at]) is not None:
                 after[name] = scores(at, logits[:, at], known & (values[:, parent] == 1))

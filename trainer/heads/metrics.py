@@ -2,10 +2,13 @@
 
 import dataclasses
 import functools
+import math
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from trainer.heads.groups import Groups, of_groups
 
 Floats = NDArray[np.floating]
 
@@ -74,34 +77,34 @@ class Scores:
         precision, recall = self.precision_recall()
         return float(precision @ np.diff(recall, prepend=0))
 
+    @property
+    def row_losses(self) -> Floats:
+        return np.logaddexp(0, np.where(self.labels, -self.logits, self.logits))
+
     def logloss(self) -> float:
-        return _mean(
-            np.logaddexp(0, np.where(self.labels, -self.logits, self.logits)), self.weights
-        )
+        return _mean(self.row_losses, self.weights)
 
     def calibration(self, bins: int = 10) -> list[dict[str, float]]:
         """The mean prediction and mean label in bins of equally many rows."""
         parts = np.array_split(np.argsort(self.logits), bins)
         return [self.subset(rows)._means() for rows in parts if len(rows)]
 
+    def normalised_entropy(self) -> float:
+        """The log loss, over that of predicting these rows' own click rate (He et al., 2014)."""
+        return self.logloss() / entropy(_mean(self.labels, self.weights))
+
+    @functools.cached_property
+    def by_group(self) -> Groups | None:
+        return of_groups(self.logits, self.labels, self.weights, self.groups)
+
     def group_auc(self) -> float | None:
         """The mean of the AUCs of the groups that have both classes, by the groups' weight."""
-        if self.groups is None or not len(rows := np.flatnonzero(self.groups)):  # 0 is no group.
-            return None
-        rows = rows[np.lexsort((self.logits[rows], self.groups[rows]))]
-        logits, groups = self.logits[rows], self.groups[rows]
-        new_group = np.concatenate([[True], groups[1:] != groups[:-1]])
-        ties = np.flatnonzero(new_group | np.concatenate([[True], logits[1:] != logits[:-1]]))
-        weights, labels = self.weights[rows].astype(float), self.labels[rows]
-        clicks, others = (np.add.reduceat(weights * y, ties) for y in (labels, ~labels))
-        group = np.cumsum(new_group[ties]) - 1
-        below = np.cumsum(others) - others
-        below = below - below[new_group[ties]][group] + others / 2
-        wins, clicks, others = (np.bincount(group, one) for one in (clicks * below, clicks, others))
-        if not (mixed := (clicks > 0) & (others > 0)).any():
-            return None
-        aucs = wins[mixed] / (clicks * others)[mixed]
-        return float(np.average(aucs, weights=(clicks + others)[mixed]))
+        groups = self.by_group
+        return None if groups is None else _mean(groups.aucs, groups.weights)
+
+    def group_ndcg(self) -> float | None:
+        """The plain mean of the same groups' NDCGs."""
+        return None if self.by_group is None else float(self.by_group.ndcgs.mean())
 
     def _means(self) -> dict[str, float]:
         return _means(self.labels, self.probabilities, self.weights)
@@ -113,11 +116,12 @@ class Scores:
             "auc": self.auc() if ranked else None,
             "pr_auc": self.pr_auc() if ranked else None,
             "logloss": self.logloss(),
+            "normalised_entropy": self.normalised_entropy() if ranked else None,
             "accuracy": _mean((self.logits > 0) == self.labels, self.weights),
             **self._means(),
         }
         if self.groups is not None:
-            summary["group_auc"] = self.group_auc()
+            summary |= {"group_auc": self.group_auc(), "group_ndcg": self.group_ndcg()}
         if detailed:
             summary["auc_interval"] = self.auc_interval() if ranked else None
             summary["calibration"] = self.calibration()
@@ -134,11 +138,15 @@ class Errors:
     labels: Floats
     weights: Floats
     deviation: float
+    groups: NDArray[np.int64] | None = None
+
+    @property
+    def row_losses(self) -> Floats:
+        """What training minimises: half the squared error of the z-score."""
+        return ((self.predictions - self.labels) / self.deviation) ** 2 / 2
 
     def loss(self) -> float:
-        """What training minimises: half the squared error of the z-score."""
-        errors = (self.predictions - self.labels) / self.deviation
-        return _mean(errors * errors, self.weights) / 2
+        return _mean(self.row_losses, self.weights)
 
     def summary(self) -> dict[str, Any]:
         """The metrics of metrics.json."""
@@ -148,6 +156,10 @@ class Errors:
             "mae": _mean(np.abs(errors), self.weights),
             **_means(self.labels, self.predictions, self.weights),
         }
+
+
+def entropy(rate: float) -> float:
+    return -rate * math.log(rate) - (1 - rate) * math.log1p(-rate)
 
 
 def _mean(values: NDArray[Any], weights: Floats) -> float:

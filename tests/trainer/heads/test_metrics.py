@@ -67,3 +67,19 @@ def test_the_interval_matches_the_spread_of_repeated_samples():
     assert np.mean(widths) == pytest.approx(
         2 * 1.96 * np.std([one.auc() for one in samples]), rel=0.1
     )
+
+
+def test_normalised_entropy_and_group_ndcg_match_scikit_learn():
+    random = np.random.default_rng(0)
+    logits = random.integers(-3, 3, 400).astype(np.float32)
+    labels, groups = random.random(400) < 0.3, random.integers(0, 60, 400)
+    found = Scores(logits, labels, np.ones(400), groups).summary()
+    base = metrics.log_loss(labels, np.full(400, labels.mean()))
+    assert found["normalised_entropy"] == pytest.approx(found["logloss"] / base)
+    each = [groups == group for group in range(1, 60)]
+    ndcgs = [
+        metrics.ndcg_score([labels[own]], [logits[own]])
+        for own in each
+        if len(set(labels[own])) == 2
+    ]
+    assert found["group_ndcg"] == pytest.approx(np.mean(ndcgs))
