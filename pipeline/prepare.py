@@ -1,59 +1,28 @@
-"""From a raw log to a prepared folder: read, split, fit, write."""
+"""From a raw log to a prepared folder, which is replaced whole or not at all."""
 
-import dataclasses
-import fnmatch
-import functools
-import importlib
-import json
 import os
-import threading
-from collections.abc import Callable
 from typing import Any, Literal
 
-from pipeline import summary
-from pipeline.columns.wanted import Wanted
-from pipeline.encode import drift
 from pipeline.enrich import side_tables
-from pipeline.enrich.job import Enrichment
-from pipeline.fit.counting import Counting
-from pipeline.fit.earlier import Earlier, open_earlier, resolve
+from pipeline.fit.earlier import open_earlier, resolve
+from pipeline.fit.living import Living
 from pipeline.inputs import sources
-from pipeline.inputs.sources import Paths, Source, as_list
-from pipeline.read import deciding
-from pipeline.read.blocks import Reader
-from pipeline.read.chunk import Chunk, chunk_rows
-from pipeline.read.job import Staged, Staging
+from pipeline.inputs.sources import Paths, as_list
+from pipeline.preparation import FITTED, REJECTED, Preparation
 from pipeline.runners.engine import Engine
-from pipeline.runners.scratch import Scratch, resumed
-from pipeline.split.assign import tenths
-from pipeline.split.job import plan
+from pipeline.runners.scratch import resumed
 from schemas.errors import UnavailableError, UserError
 from schemas.files import storage
 from schemas.files.output import HOME, Output
 from schemas.files.work import jobs
 from schemas.format.document import FORMAT_VERSION, fingerprint
-from schemas.format.formats import UNDECIDED, Formats
-from schemas.format.id_map import ORIGINS
-from schemas.format.layout import Layout
 from schemas.format.manifest import (
-    METADATA,
     SPLITS,
-    STATE,
-    TRANSFORM,
-    LeftOut,
     Manifest,
-    Totals,
-    checksums,
 )
-from schemas.schema import Schema
-from schemas.settings import DataSettings
 from schemas.terminal import quiet
 
-REJECTED = "rejected.jsonl"
-FITTED = (f"{TRANSFORM}/*", f"{METADATA}/*", ORIGINS, f"{STATE}/*")
 CONTENTS = (*(f"{split}/part-*.tfrecord" for split in SPLITS), *FITTED, REJECTED, Manifest.FILE)
-LARGE_INPUT = 50 << 20  # Bytes that take long enough to read for TensorFlow to load meanwhile.
-FEWEST_CHUNK_ROWS = 20_000
 
 
 @quiet.quietly()
@@ -67,18 +36,20 @@ def prepare(
     extend: str | os.PathLike[str] | None = None,
     overwrite: bool | Literal["if changed"] = False,
     engine: Engine | None = None,
+    living: Living | None = None,
     **settings: Any,
 ) -> Manifest:
     """Prepares a log for training. `settings` are the keys of `DataSettings`.
 
     With `overwrite="if changed"`, a folder that is made from these files and settings stays.
+    `living` is for `update`.
     """
     folder, engine = storage.absolute(output), engine or Engine()
     earlier = open_earlier(reuse, extend, folder)
     chosen, layout = resolve(settings, earlier)
     patterns = {None: as_list(inputs), "valid": as_list(valid_input), "test": as_list(test_input)}
     files, left_out = sources.find(dict(patterns))
-    schema = side_tables.located(layout.schema, patterns[None][0] if patterns[None] else folder)
+    schema = layout.schema.located(patterns[None][0] if patterns[None] else folder)
     tables = [side_tables.files_of(join) for join in schema.join]
     files, joined = side_tables.apart(files, schema) if tables else (files, [])
     engine.check_paths(folder, *(source.file.path for some in [files, *tables] for source in some))
@@ -90,6 +61,7 @@ def prepare(
         [[source.file for source in table] for table in tables],
         earlier and (earlier.manifest.transform_id, earlier.extend),
         earlier and earlier.manifest.state and earlier.manifest.data_id,
+        living and (living.forget_after, living.clock),
     )
     if overwrite == "if changed" and _holds(folder, job):
         return Manifest.load(folder)
@@ -98,7 +70,9 @@ def prepare(
             scratch = resumed(out, retries=not engine.local)
             engine.check_sharing(scratch, files[0].file.path)
             schema = side_tables.resolved(schema, tables, files)
-            preparation = _Preparation(chosen, schema, tables, earlier, engine, scratch, out.draft)
+            preparation = Preparation(
+                chosen, schema, tables, earlier, living, engine, scratch, out.draft
+            )
             preparation.run(files, left_out + joined, job, patterns[None]).save(out.draft)
         out.publish()
     return Manifest.load(folder)
@@ -114,162 +88,3 @@ def _holds(folder: str, job: str) -> bool:
     except UserError:
         return False
     return manifest.data_id == job and job not in jobs(f"{folder}/{HOME}")  # Nor half published.
-
-
-@dataclasses.dataclass(frozen=True)
-class _Preparation:
-    settings: DataSettings
-    schema: Schema
-    tables: list[list[Source]]  # The files of each join.
-    earlier: Earlier | None
-    engine: Engine
-    scratch: Scratch
-    draft: str
-
-    def run(
-        self, files: list[Source], left_out: list[LeftOut], job: str, inputs: list[str]
-    ) -> Manifest:
-        settings, engine, scratch = self.settings, self.engine, self.scratch
-        ends = tenths(settings.split or "none", {s.split for s in files if s.split})
-        by_time = bool(settings.split == "time" and self.schema.time and ends)
-        loading = threading.Thread(target=_load_later_stages)
-        if sum(source.file.size for source in files) > LARGE_INPUT and not settings.max_rows:
-            loading.start()
-        sides, formats = self._read_tables()
-        staged, formats = self._read(files, by_time, formats)
-        chunks = [chunk for chunk in staged.chunks if chunk.rows]
-        settings = settings.for_rows(sum(chunk.rows for chunk in chunks))
-        layout = Layout(self.schema, settings)
-        transform = functools.partial(_open_transform, self.draft, layout, formats)
-        stored = (self.earlier.folder, self.earlier.manifest) if self.earlier else None
-        enrichment = Enrichment(layout, engine, scratch, transform, stored, self.draft)
-        chunks = enrichment.join(chunks, [side.chunks for side in sides])
-        splitter, chunks = plan(settings, self.schema, ends, chunks, by_time, engine, scratch)
-        enrichment.take_in(chunks, splitter, staged.tables)
-        chunks = enrichment.count(chunks)
-
-        # TensorFlow takes seconds to import, so a mistake in the input is reported before this.
-        loading.join() if loading.ident else _load_later_stages()
-        from pipeline.fit.job import fit
-        from pipeline.write.job import Encoding
-
-        main = [chunk for chunk in chunks if chunk.split is None]
-        counting = Counting(layout, splitter, main, scratch, engine)
-        fitted = fit(counting, engine, self.earlier, formats, self.draft)
-        encoding = Encoding(
-            layout, formats, splitter, scratch, self.draft, fitted.ranges, fitted.first_added
-        )
-        written, shared_keys = encoding.run(engine, enrichment.remember(chunks))
-
-        parts = {name: [one[name] for one in written if name in one] for name in SPLITS}
-        rows = {name: sum(part["shard"]["rows"] for part in parts[name]) for name in SPLITS}
-        if not rows["train"]:
-            raise UserError(f"no training rows are left of {splitter.rows}; try --split none")
-        before, drafted = self.earlier and self.earlier.manifest, storage.names(self.draft)
-        rates = {name: drift.combine(p["tallies"] for p in parts[name]) for name in SPLITS}
-        totals = {name: Totals.sum([part["totals"] for part in parts[name]]) for name in SPLITS}
-        plain = sources.without_queries([*files, *(one for some in self.tables for one in some)])
-        read = [staged, *sides]
-
-        def renamed(entries: list[Any]) -> list[Any]:
-            return [one.model_copy(update={"name": plain(one.name)}) for one in entries]
-
-        described = {
-            "rows": rows
-            | {"rejected": self._set_aside([c for one in read for c in one.chunks], plain)},
-            "thinned_rows": sum(chunk.rows for chunk in chunks) - sum(rows.values()),
-            "totals": totals,
-            "scales": before.scales if before else totals["train"].labels,
-            "shards": {name: [part["shard"] for part in parts[name]] for name in SPLITS},
-            "fields": [dataclasses.asdict(field) for field in layout.fields],
-            "numbers": [number.name for number in layout.numbers],
-            "table_rows": fitted.table_rows,
-            "vocabulary_sizes": fitted.vocabulary_sizes,
-            "rates": rates,
-            "data_id": job,
-            "transform_id": before.transform_id if before and not fitted.first_added else job,
-            "ancestors": (*before.ancestors, before.transform_id) if before else (),
-            "inputs": [plain(path) for path in inputs],
-            "settings": settings,
-            "schema": self.schema.with_joins([{"table": plain(j.table)} for j in self.schema.join]),
-            "formats": formats,
-            "ranges": fitted.ranges,
-            "tables": renamed(staged.tables),
-            "left_out": renamed([*left_out, *(file for one in read for file in one.left_out)]),
-            "notes": _notes(shared_keys, sum(chunk.untimed for chunk in main))
-            + enrichment.notes(plain)
-            + drift.mostly_new(rates),
-            "state": {name: one.state for name, one in enrichment.added.items()},
-            "span": enrichment.span,
-            "unmatched": enrichment.unmatched,
-            "checksums": checksums(
-                self.draft, (n for p in FITTED for n in fnmatch.filter(drafted, p))
-            ),
-        }
-        return Manifest.model_validate(described)
-
-    def _read_tables(self) -> tuple[list[Staged], Formats]:
-        formats, sides = self.earlier.manifest.formats if self.earlier else UNDECIDED, []
-        for at, (join, files) in enumerate(zip(self.schema.join, self.tables, strict=True)):
-            wanted = Wanted.of_table(self.schema, join, formats=formats)
-            formats = deciding.formats(wanted, files, not self.earlier)
-            rows = chunk_rows(Layout(self.schema, self.settings))
-            reader = Reader(dataclasses.replace(wanted, formats=formats), rows)
-            allowed = self.settings.max_bad_rows or 0
-            staged = Staging(reader, self.scratch, allowed, stage=f"table{at or ''}").run(
-                self.engine, files
-            )
-            if not any(chunk.rows for chunk in staged.chunks):
-                raise UserError(f"the side table {join.table} has no rows")
-            sides.append(staged)
-        return sides, formats
-
-    def _read(self, files: list[Source], by_time: bool, formats: Formats) -> tuple[Staged, Formats]:
-        settings, wanted = self.settings, Wanted(self.schema, True, formats, by_time)
-        main = [source for source in files if not source.split]
-        formats = deciding.formats(wanted, main, not self.earlier, settings.max_rows)
-        rows = min(
-            chunk_rows(Layout(self.schema, settings)),
-            max(settings.max_rows or 2**62, FEWEST_CHUNK_ROWS),
-        )
-        reader = Reader(dataclasses.replace(wanted, formats=formats), rows)
-        staging = Staging(reader, self.scratch, settings.max_bad_rows or 0, settings.max_rows)
-        staged = staging.run(self.engine, files)
-        for name in dict.fromkeys(source.split for source in files):
-            chunks = [chunk for chunk in staged.chunks if chunk.split == name]
-            if not any(chunk.rows for chunk in chunks):
-                first = next(source.file.path for source in files if source.split == name)
-                bad = [str(row) for chunk in chunks[:1] for row in chunk.bad_rows(self.scratch)[:1]]
-                causes = (
-                    "; ".join([*summary.reasons(staged.left_out), *bad]) or f"{first} holds none"
-                )
-                raise UserError(f"found no {name or 'training'} rows: {causes}")
-        return staged, formats.model_copy(update={"decimal": formats.decimal or staged.decimal})
-
-    def _set_aside(self, chunks: list[Chunk], plain: Callable[[str], str]) -> int:
-        if rejected := sum(chunk.bad for chunk in chunks):
-            with storage.writing(f"{self.draft}/{REJECTED}") as path, open(path, "w") as file:
-                for row in (row for chunk in chunks for row in chunk.bad_rows(self.scratch)):
-                    file.write(json.dumps(row._replace(file=plain(row.file)).report()) + "\n")
-        return rejected
-
-
-def _notes(shared_keys: int, untimed: int) -> list[str]:
-    counts = {
-        "validation or test rows have a training row's key, which flatters metrics": shared_keys,
-        "rows have no time, and count as the earliest": untimed,
-    }
-    return [f"{count:,} {text}" for text, count in counts.items() if count]
-
-
-def _open_transform(folder: str, layout: Layout, formats: Formats) -> Any:
-    from schemas.graph.transform import open_transform
-
-    return open_transform(folder, layout, formats)
-
-
-def _load_later_stages() -> None:
-    quiet.load_tensorflow()
-    # tf.Transform would set this for good, and so turn the caller's tf.keras into Keras 2.
-    with quiet.environment(TF_USE_LEGACY_KERAS="1"):
-        importlib.import_module("pipeline.fit.job")

@@ -15,7 +15,7 @@ from schemas.features import InColumns, Names, NumberForms, expand_ranges
 from schemas.validation import OneOrMore, Settings
 
 UNITS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
-WORDS = {"live": 0.0, "all": math.inf}
+WORDS = {"live": 0.0, "all": math.inf, "never": math.inf}
 
 Pooling = Literal["attention", "mean", "sum", "max"]
 
@@ -24,7 +24,7 @@ def seconds(duration: str) -> float:
     return WORDS[duration] if duration in WORDS else int(duration[:-1]) * UNITS[duration[-1]]
 
 
-def _duration_or(word: str) -> pydantic.AfterValidator:
+def duration_or(word: str) -> pydantic.AfterValidator:
     def check(text: str) -> str:
         if text != word and not re.fullmatch(r"[1-9]\d{0,8}[smhdw]", text, re.ASCII):
             raise ValueError(f"expected {word}, or a duration like 15m, 1h or 7d, got {text!r}")
@@ -33,8 +33,8 @@ def _duration_or(word: str) -> pydantic.AfterValidator:
     return pydantic.AfterValidator(check)
 
 
-Freshness = Annotated[str, _duration_or("live")]
-Window = Annotated[str, _duration_or("all")]
+Freshness = Annotated[str, duration_or("live")]
+Window = Annotated[str, duration_or("all")]
 Key = Annotated[Names, Field(min_length=1)]
 
 

@@ -1,6 +1,7 @@
 """A log's schema: its labels, its features, its side tables and how its files are written."""
 
 import dataclasses
+import fnmatch
 import posixpath
 import re
 from collections import Counter
@@ -90,9 +91,20 @@ class Schema(Spelling):
             [{"table": storage.absolute(one.table, folder)} for one in self.join]
         )
 
+    def located(self, first_input: str) -> Self:
+        """A bundled schema's tables lie beside the log, or in its folder."""
+        if not self.join:
+            return self
+        return self.beside(f"{first_input}/log" if storage.is_folder(first_input) else first_input)
+
     def with_joins(self, changes: list[dict[str, Any]]) -> Self:
         joins = zip(self.join, changes, strict=True)
         return self.model_copy(update={"join": tuple(j.model_copy(update=c) for j, c in joins)})
+
+    def joins_with(self, path: str) -> bool:
+        """Whether a file is one of its side tables, or a part of one."""
+        tables = [join.table for join in self.join]
+        return any(f"{path}/".startswith(f"{t}/") or fnmatch.fnmatchcase(path, t) for t in tables)
 
     @property
     def labels(self) -> dict[str, Label]:

@@ -132,11 +132,11 @@ class Counter:
         """Each key's events that no window reaches any more become one."""
         edge = since - self._longest
         old = index.times < edge
-        times = np.where(old, np.nextafter(edge, -np.inf), index.times)
+        times = np.where(old, -np.inf, index.times)
         lanes = np.where(old, np.int8(STORED), stored_lanes(index.lanes))
         changes = np.ones(len(times), bool)
         changes[1:] = np.logical_or.reduce([x[1:] != x[:-1] for x in (index.owners, times, lanes)])
         firsts, events = np.flatnonzero(changes), index.events
         sums = {name: np.add.reduceat(np.asarray(events[name]), firsts) for name in self._measures}
-        keys = np.asarray(events["key"])[firsts]
-        return pa.table({"key": keys, "time": times[firsts], "lane": lanes[firsts], **sums})
+        keys, lasts = np.asarray(events["key"])[firsts], np.maximum.reduceat(index.times, firsts)
+        return pa.table({"key": keys, "time": lasts, "lane": lanes[firsts], **sums})

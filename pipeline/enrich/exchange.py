@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from pipeline.encode.graph_inputs import Columns, Lookup
 from pipeline.enrich import state
 from pipeline.enrich.addition import Addition, Places, Rows
 from pipeline.enrich.joins import UNMATCHED
+from pipeline.enrich.timeline import without_idle_keys
 from pipeline.read.chunk import Chunk, distinct_tokens, per_chunk
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
@@ -41,13 +43,17 @@ class Added(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Exchange:
-    """With a `draft` folder, it stores the events there that rows from `since` on will need."""
+    """With a `draft` folder, it stores the events there that rows from `since` on will need.
+
+    It leaves out the keys that have had no event from the time `idle` on.
+    """
 
     scratch: Scratch
     rows_of: Callable[[Chunk, Columns], Rows]
     lookup: Lookup
     draft: str | None
-    since: float
+    since: float = -math.inf
+    idle: float = -math.inf
 
     def run(
         self,
@@ -157,7 +163,7 @@ class _Route:
         self.back.save_made(part, answers, self._spaced(np.asarray(asked["chunk"])))
         if not exchange.draft:
             return None
-        events = addition.kept(index, exchange.since)
+        events = without_idle_keys(addition.kept(index, exchange.since), exchange.idle)
         if part and not len(events):  # The first part stays, for the columns' types.
             return None
         saved = state.save(exchange.draft, addition.name, part, events)

@@ -11,18 +11,21 @@ import pyarrow as pa
 from apache_beam.utils.shared import Shared
 
 from pipeline import seeded
+from pipeline.columns.typed import NO_TIME
 from pipeline.encode.graph_inputs import Columns
 from pipeline.enrich import state
 from pipeline.enrich.addition import FIRST_FOLD, FOLDS, STORED, TRAINING, Addition, Rows
 from pipeline.enrich.exchange import Added, Exchange, Stored
 from pipeline.enrich.joins import Joiner
 from pipeline.enrich.survey import survey
+from pipeline.fit.living import Census
 from pipeline.read.chunk import Chunk
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
 from pipeline.split.assign import THINNED, TRAIN, Splitter
 from schemas.format.layout import Layout
 from schemas.format.manifest import Manifest, Span, Table
+from schemas.past import Counts, seconds
 
 FOLD_SALT = 2**32  # Apart from those of the split and the thinning.
 
@@ -48,7 +51,7 @@ class Enrichment:
         self._notes: list[str] = []
         rows_of = functools.partial(_new_rows, Span() if draft else self.span)
         lookup = functools.partial(_look_up, Shared(), transform)
-        self._exchange = Exchange(scratch, rows_of, lookup, draft, -math.inf)
+        self._exchange = Exchange(scratch, rows_of, lookup, draft)
 
     def join(self, chunks: list[Chunk], tables: Sequence[list[Chunk]] = ()) -> list[Chunk]:
         """Joins the side `tables` that have been read, or else the stored ones."""
@@ -66,15 +69,35 @@ class Enrichment:
             chunks = self._run(f"join{at or ''}", step, chunks)
         return chunks
 
-    def take_in(self, chunks: list[Chunk], splitter: Splitter, tables: list[Table]) -> None:
-        """Makes the chunks' rows events too, for `count` and `remember`."""
-        if self._layout.schema.remembers:
-            rows_of, scratch = functools.partial(_labelled_rows, splitter), self._exchange.scratch
-            self.span, self._notes = survey(
-                self._layout.schema, chunks, tables, rows_of, self.span, self._engine, scratch
-            )
-            since = -math.inf if self.span.since is None else self.span.since
-            self._exchange = dataclasses.replace(self._exchange, rows_of=rows_of, since=since)
+    def take_in(
+        self, chunks: list[Chunk], splitter: Splitter, tables: list[Table], census: Census | None
+    ) -> None:
+        """Makes the chunks' rows events too, for `count` and `remember`.
+
+        With a `census`, keys are forgotten as its tokens are, but not while a window reaches them.
+        """
+        if not (schema := self._layout.schema).remembers:
+            return
+        rows_of, scratch = functools.partial(_labelled_rows, splitter), self._exchange.scratch
+        horizon = census.now - census.forget_after if census else None
+        self.span, self._notes = survey(
+            schema, chunks, tables, rows_of, self.span, horizon, self._engine, scratch
+        )
+        since = idle = -math.inf if self.span.since is None else self.span.since
+        windows = [seconds(window) for one in schema.entries(Counts) for window in one.windows]
+        idle -= max(filter(math.isfinite, windows), default=0)
+        idle = -math.inf if horizon is None else min(idle, horizon)
+        self._exchange = dataclasses.replace(
+            self._exchange, rows_of=rows_of, since=since, idle=idle
+        )
+
+    def replay(self, chunks: list[Chunk]) -> None:
+        """Lets labelled rows see each other as they would in service, if they follow the state."""
+        until, scratch = self.span.until, self._exchange.scratch
+        if until is not None and self._layout.schema.remembers:
+            times = (np.asarray(scratch.load(chunk.file)["time"]) for chunk in chunks)
+            if all(((one > until) | (one == NO_TIME)).all() for one in times):
+                self._exchange = dataclasses.replace(self._exchange, rows_of=_replayed_rows)
 
     def count(self, chunks: list[Chunk]) -> list[Chunk]:
         counters = state.counters(self._layout.schema, self.span.priors)
@@ -117,6 +140,10 @@ class Enrichment:
 def _new_rows(span: Span, chunk: Chunk, columns: Columns) -> Rows:
     state.require_answerable(columns, span)
     return Rows.new(columns, chunk.rows)
+
+
+def _replayed_rows(chunk: Chunk, columns: Columns) -> Rows:
+    return Rows.new(columns, chunk.rows)._replace(labelled=True)
 
 
 def _labelled_rows(splitter: Splitter, chunk: Chunk, columns: Columns) -> Rows:

@@ -1,23 +1,13 @@
 """Finds a schema's side tables, and which of its columns each of them has."""
 
-import fnmatch
-
 from pipeline.columns.wanted import Wanted
 from pipeline.inputs import sources
 from pipeline.inputs.sources import Source
 from pipeline.read import deciding
 from schemas.errors import UserError
-from schemas.files import storage
 from schemas.format.manifest import LeftOut
 from schemas.schema import Schema
 from schemas.tables import Join
-
-
-def located(schema: Schema, first_input: str) -> Schema:
-    """A bundled schema's tables lie beside the log, or in its folder."""
-    if not schema.join:
-        return schema
-    return schema.beside(f"{first_input}/log" if storage.is_folder(first_input) else first_input)
 
 
 def files_of(join: Join) -> list[Source]:
@@ -29,12 +19,8 @@ def files_of(join: Join) -> list[Source]:
 
 def apart(files: list[Source], schema: Schema) -> tuple[list[Source], list[LeftOut]]:
     """The log's own files, and the side tables that lie among them."""
-
-    def is_joined(path: str) -> bool:
-        tables = [join.table for join in schema.join]
-        return any(f"{path}/".startswith(f"{t}/") or fnmatch.fnmatchcase(path, t) for t in tables)
-
-    joined = dict.fromkeys(source.file.path for source in files if is_joined(source.file.path))
+    paths = dict.fromkeys(source.file.path for source in files)
+    joined = dict.fromkeys(filter(schema.joins_with, paths))
     own = [source for source in files if source.file.path not in joined]
     if all(source.split for source in own):
         raise UserError("the input has no files but the schema's side tables")

@@ -32,11 +32,15 @@ def survey(
     tables: list[Table],
     rows_of: Callable[[Chunk, Columns], Rows],
     before: Span,
+    horizon: float | None,
     engine: Engine,
     scratch: Scratch,
 ) -> tuple[Span, list[str]]:
-    """What the state will span once it has taken these rows in, and notes on that."""
-    for table in tables:
+    """What the state will span once it has taken these rows in, and notes on that.
+
+    `update` forgets what is from before its `horizon`, and itself sees that no row counts twice.
+    """
+    for table in tables if horizon is None else ():
         if table.rows and table.digest in before.tables:
             raise UserError(f"the earlier folder has already counted the rows of {table.name}")
     work = functools.partial(_of_chunk, schema, rows_of, before.until, scratch)
@@ -61,16 +65,18 @@ def survey(
         text = (
             f"{late:,} rows are from before {written(before.until)}, where the earlier state ends"
         )
-        if late > MOST_LATE * rows:
+        if late > MOST_LATE * rows and horizon is None:
             raise UserError(f"{text}, so it may have counted them; give only the rows since then")
         notes.append(f"{text}; they are counted as late arrivals")
     if period and not before.rows and len(set(period_start(np.array(ends), period))) == 1:
         notes.append(f"all rows lie in one period of {schema.freshness}, so none sees another")
     until, since = max(ends if before.until is None else [*ends, before.until]), before.since
+    limits = [] if horizon is None else [horizon]
     if span["rows"] > EXACT_ROWS:
         marks = sorted([min(ends), *(time for one in found for time in one["landmarks"])])
-        recent = marks[-1 - EXACT_ROWS // time_cut.STRIDE :][0]
-        moved = float(period_start(min(recent, until - UNITS["d"]), period))
+        limits.append(marks[-1 - EXACT_ROWS // time_cut.STRIDE :][0])
+    if limits:
+        moved = float(period_start(min(max(limits), until - UNITS["d"]), period))
         since = moved if since is None else max(since, moved)
     tested = min((time for one in found for time in one["tested"]), default=None)
     return Span(**span, since=since, until=until, tested_from=tested), notes

@@ -22,6 +22,16 @@ def stored_lanes(lanes: Lanes) -> Lanes:
     return np.where(lanes == TESTING, TESTING, STORED).astype(np.int8)
 
 
+def without_idle_keys(events: pa.Table, idle: float) -> pa.Table:
+    """Events in a timeline's order, less the keys whose last one is from before `idle`."""
+    if idle == -np.inf or not len(events):
+        return events
+    keys = np.asarray(events["key"])
+    lasts = np.flatnonzero(np.append(keys[1:] != keys[:-1], True))
+    active = np.asarray(events["time"])[lasts] >= idle
+    return events.filter(np.repeat(active, np.diff(lasts, prepend=-1)))
+
+
 class Timeline:
     """`events` has each key's rows together, from the earliest on. Ties keep their order."""
 

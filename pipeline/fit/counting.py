@@ -6,6 +6,7 @@ shuffle regroups those by token, and merging a partition leaves only the tokens 
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import apache_beam as beam
 import numpy as np
@@ -13,15 +14,16 @@ import pyarrow as pa
 
 from pipeline.columns.arrays import whole
 from pipeline.fit.counts import count_numbers, count_tokens, frequent, ranges
+from pipeline.fit.living import Census
 from pipeline.read.chunk import Chunk, per_chunk
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
 from pipeline.runners.shuffle import Shuffle
-from pipeline.runners.tasks import Tasks
+from pipeline.runners.tasks import Piece, Tasks
 from pipeline.seeded import token_hashes
 from pipeline.split.assign import TRAIN, Splitter
 from schemas.format.layout import Layout
-from schemas.format.manifest import Range
+from schemas.format.manifest import Range, Shard
 
 
 class Counting:
@@ -34,10 +36,12 @@ class Counting:
         chunks: list[Chunk],
         scratch: Scratch,
         engine: Engine,
+        census: Census | None = None,
     ) -> None:
         self.layout, self.scratch, self.rows = layout, scratch, sum(chunk.rows for chunk in chunks)
-        distinct = sum(chunk.distinct for chunk in chunks)
-        self._shuffle = engine.shuffle(scratch, "merge", len(chunks), distinct)
+        self.census, earlier = census, census.earlier if census else []
+        distinct = sum(chunk.distinct for chunk in chunks) + sum(part.rows for part in earlier)
+        self._shuffle = engine.shuffle(scratch, "merge", len(chunks) + len(earlier), distinct)
         count = functools.partial(_count, layout, splitter, self._shuffle)
         self._tasks, self._pieces = Tasks(scratch, "fit", count), per_chunk(chunks)
         self.chunks = len(chunks)
@@ -49,8 +53,18 @@ class Counting:
         return [f"numbers/{piece.name}" for piece in self._pieces] + self._frequent
 
     def job(self, pipeline: beam.Pipeline) -> beam.PCollection[str]:
-        merge = functools.partial(_merge, self.layout, self.scratch)
-        return self._shuffle.regroup(self._tasks.add_to(pipeline, self._pieces), merge)
+        counted, census = self._tasks.add_to(pipeline, self._pieces), self.census
+        if census and census.earlier:
+            parts = [
+                Piece(str(at), (at, one)) for at, one in enumerate(census.earlier, self.chunks)
+            ]
+            sending = Tasks(self.scratch, "census", functools.partial(census.send, self._shuffle))
+            counted = (counted, sending.add_to(pipeline, parts)) | beam.Flatten()
+        merge = functools.partial(_merge, self.layout, self.scratch, census)
+        return self._shuffle.regroup(counted, merge)
+
+    def census_files(self) -> list[Shard]:
+        return [Shard(**part) for part in self._shuffle.results()] if self.census else []
 
     def discard_counts(self) -> None:
         self._shuffle.discard()
@@ -77,5 +91,11 @@ def _count(
     return ranges(numbers, layout)
 
 
-def _merge(layout: Layout, scratch: Scratch, part: int, counts: pa.Table) -> None:
-    scratch.save(f"frequent/{part}", frequent(counts, layout))
+def _merge(
+    layout: Layout, scratch: Scratch, census: Census | None, part: int, counts: pa.Table
+) -> dict[str, Any] | None:
+    tokens, saved = (
+        census.merge(layout, scratch, part, counts) if census else (frequent(counts, layout), None)
+    )
+    scratch.save(f"frequent/{part}", tokens)
+    return saved.to_dict() if saved else None

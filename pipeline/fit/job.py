@@ -13,7 +13,7 @@ from tensorflow_transform.tf_metadata import metadata_io
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapterConfig
 
 from pipeline.columns.tokens import as_text, tidy
-from pipeline.fit import vocabulary
+from pipeline.fit import changing, vocabulary
 from pipeline.fit.counting import Counting
 from pipeline.fit.counts import TOKEN_COUNTS
 from pipeline.fit.earlier import Earlier
@@ -25,16 +25,16 @@ from schemas.devices import share_gpu_memory
 from schemas.errors import UserError
 from schemas.files import storage
 from schemas.format.formats import Formats
-from schemas.format.id_map import ORIGINS, IdMap
+from schemas.format.id_map import ORIGINS
 from schemas.format.layout import MAX_TABLE_ROWS, Layout
 from schemas.format.manifest import (
     METADATA,
     TRANSFORM,
     VOCABULARY_FILE,
-    Manifest,
     Range,
 )
 from schemas.format.records import feature_spec
+from schemas.format.vocabulary import NO_SPACE, spaces
 from schemas.graph.transform import graph_specs, open_transform, saved_locally
 
 GIVEN, ANALYSED = "given", "analysed"
@@ -62,22 +62,27 @@ def fit(
     counting: Counting, engine: Engine, earlier: Earlier | None, formats: Formats, draft: str
 ) -> Fitted:
     """Puts the transform in the draft folder: a new one, or an `earlier` folder's."""
-    layout, scratch, id_map = counting.layout, counting.scratch, None
+    layout, scratch, first_added = counting.layout, counting.scratch, None
     if not earlier:
         share_gpu_memory()
         _analyse(counting, engine)
         scratch.once("graph", "all", lambda: _save(scratch, layout, formats, draft))
-    elif earlier.extend:
-        id_map = _extend(counting, engine, earlier.folder, draft)
     else:
         _reuse(earlier.folder, draft)
+    if earlier and earlier.extend:
+        engine.run("fit", counting.job, scratch, counting.rows)
+        if counting.census:
+            changing.renew(counting.frequent_tokens(), layout, earlier, draft)
+        elif len(changing.extend(counting.frequent_tokens(), layout, earlier, draft).ids):
+            first_added = earlier.manifest.table_rows
     counting.discard_counts()
-    sizes = vocabulary.sizes(f"{draft}/{VOCABULARY_FILE}", layout)
-    rows = layout.reserved + 1 + sum(sizes.values())
-    if rows > MAX_TABLE_ROWS:
+    lines = spaces(f"{draft}/{VOCABULARY_FILE}", layout)
+    if (rows := layout.reserved + len(lines)) > MAX_TABLE_ROWS:
         raise UserError(f"the vocabularies exceed {MAX_TABLE_ROWS:,} ids; raise --min_count")
+    counts = np.bincount(lines[lines != NO_SPACE], minlength=len(layout.spaces)).tolist()
+    sizes = {space.name: count for space, count in zip(layout.spaces, counts, strict=True)}
     ranges = earlier.manifest.ranges if earlier else counting.ranges()
-    return Fitted(rows, sizes, ranges, id_map.old_rows if id_map and id_map.added else None)
+    return Fitted(rows, sizes, ranges, first_added)
 
 
 def _analyse(counting: Counting, engine: Engine) -> None:
@@ -129,34 +134,6 @@ def _reuse(earlier: str, draft: str) -> None:
         storage.copy(f"{earlier}/{ORIGINS}", f"{draft}/{ORIGINS}")
 
 
-def _extend(counting: Counting, engine: Engine, earlier: str, draft: str) -> IdMap:
-    """Copies an earlier transform, and appends the frequent tokens that it does not know.
-
-    The graph reads its vocabulary from the file, so nothing else about it changes.
-    """
-    layout, manifest = counting.layout, Manifest.load(earlier)
-    engine.run("fit", counting.job, counting.scratch, counting.rows)
-    _reuse(earlier, draft)
-    transform, candidates = open_transform(earlier, layout, manifest.formats), []
-    for table in counting.frequent_tokens():
-        spaces, text = np.asarray(table["space"]), np.asarray(table["token"])
-        tokens = {"tokens": text, "token_columns": _columns_of(spaces, layout)}
-        ids = transform.lookup(tokens)["token_ids"].numpy()
-        counts = np.where(ids < layout.reserved, table["count"], 0)
-        new = vocabulary.counted_keys(transform.keys(tokens).numpy(), spaces, counts)
-        candidates.append(new.append_column("origin", pa.array(ids[counts > 0])))
-    room = [
-        space.max_size and space.max_size - manifest.vocabulary_sizes[space.name]
-        for space in layout.spaces
-    ]
-    added = vocabulary.rank(pa.concat_tables(candidates), room)
-    known = storage.read(f"{earlier}/{VOCABULARY_FILE}")
-    storage.write(f"{draft}/{VOCABULARY_FILE}", known + vocabulary.as_lines(added["key"]))
-    id_map = IdMap(manifest.table_rows, np.asarray(added["origin"]))
-    id_map.save(earlier, draft)
-    return id_map
-
-
 def _adapter(layout: Layout) -> TensorAdapterConfig:
     representations = {name: schema_pb2.TensorRepresentation() for name in BLANKS}
     for name, representation in representations.items():
@@ -171,7 +148,7 @@ def _load(name: str, scratch: Scratch, layout: Layout, _merged: int) -> pa.Recor
     if "value" in table.column_names:
         values, sources, counts = table["value"], table["source"], table["count"]
         return _batch(len(table), values=values, value_columns=sources, value_counts=counts)
-    columns = _columns_of(np.asarray(table["space"]), layout)
+    columns = vocabulary.columns_of(np.asarray(table["space"]), layout)
     text = table["token"].cast(pa.binary())
     return _batch(len(table), tokens=text, token_columns=columns, token_counts=table["count"])
 
@@ -187,11 +164,6 @@ def _given_tokens(layout: Layout) -> pa.Table:
             ranked = enumerate(reversed(given), 1)
             entries += [{"space": index, "token": token, "count": count} for count, token in ranked]
     return pa.Table.from_pylist(entries, TOKEN_COUNTS)
-
-
-def _columns_of(spaces: Any, layout: Layout) -> Any:
-    """A token column that uses each vocabulary."""
-    return np.unique(layout.token_spaces, return_index=True)[1].astype(np.int32)[spaces]
 
 
 def _batch(rows: int, **given: Any) -> pa.RecordBatch:

@@ -10,9 +10,10 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from pipeline.fit import number_graph
-from pipeline.fit.vocabulary import PLACEHOLDER, RankTokens, escape, prefix
+from pipeline.fit.vocabulary import PLACEHOLDER, RankTokens, escape
 from schemas.format.layout import Field, Layout
 from schemas.format.manifest import VOCABULARY
+from schemas.format.vocabulary import prefix
 from schemas.graph.cells import Tensors
 
 PRIME = 2**31 - 1

@@ -1,8 +1,4 @@
-"""Ranks counted tokens into the vocabulary file, in the order that tft.vocabulary gives.
-
-A line is `VOCABULARY<tab>token`. The first line is a placeholder, since TensorFlow cannot load an
-empty file.
-"""
+"""Ranks counted tokens into the vocabulary file, in the order that tft.vocabulary gives."""
 
 import re
 import uuid
@@ -17,14 +13,14 @@ import tensorflow as tf
 import tensorflow_transform.beam as tft_beam
 from numpy.typing import NDArray
 
-from pipeline.columns.arrays import text_buffers, whole
+from pipeline.columns.arrays import text_buffers
 from pipeline.runners.scratch import Scratch
 from schemas.files import storage
 from schemas.format.layout import Layout
 from schemas.format.manifest import VOCABULARY
+from schemas.format.vocabulary import ESCAPES
 
 PLACEHOLDER = b"(no token)"
-ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}
 COUNTED_KEYS = pa.schema({"key": pa.binary(), "space": pa.int32(), "count": pa.int64()})
 
 
@@ -58,11 +54,6 @@ class RankTokens(tft_beam.experimental.PTransformAnalyzer):
         return path
 
 
-def prefix(name: str) -> str:
-    """A vocabulary's name in its keys, where the first tab ends it."""
-    return name.replace("\t", "\\t")
-
-
 def escape(keys: tf.Tensor) -> tf.Tensor:
     """Keys as lines of the file."""
 
@@ -82,9 +73,11 @@ def counted_keys(keys: NDArray[Any], spaces: NDArray[Any], counts: NDArray[Any])
     return pa.table(columns, schema=COUNTED_KEYS)
 
 
-def rank(counted: pa.Table, limits: Sequence[int | None]) -> pa.Table:
+def rank(
+    counted: pa.Table, limits: Sequence[int | None], by: Sequence[str] = ("count",)
+) -> pa.Table:
     """Each vocabulary's commonest tokens first, up to its limit; ties go in descending order."""
-    order = [("space", "ascending"), ("count", "descending"), ("key", "descending")]
+    order = [("space", "ascending"), *((name, "descending") for name in [*by, "key"])]
     ranked = counted.sort_by(order)
     spaces = np.asarray(ranked["space"])
     places = np.arange(len(spaces)) - np.searchsorted(spaces, np.arange(len(limits)))[spaces]
@@ -97,14 +90,6 @@ def as_lines(keys: pa.ChunkedArray) -> bytes:
     return b"".join(text_buffers(part)[1].tobytes() for part in ended.chunks if len(part))
 
 
-def sizes(path: str, layout: Layout) -> dict[str, int]:
-    """How many tokens each vocabulary has in a file."""
-    counts = dict.fromkeys((space.name for space in layout.spaces), 0)
-    spaces = {prefix(name).translate(str.maketrans(ESCAPES)).encode(): name for name in counts}
-    with storage.reader(path) as file:
-        while lines := file.readlines(16 << 20):
-            names = pc.list_element(pc.split_pattern(pa.array(lines), b"\t", max_splits=1), 0)
-            for entry in pc.value_counts(whole(names)).to_pylist():
-                if entry["values"] in spaces:
-                    counts[spaces[entry["values"]]] += entry["counts"]
-    return counts
+def columns_of(spaces: NDArray[Any], layout: Layout) -> NDArray[np.int32]:
+    """A token column that uses each of these vocabularies."""
+    return np.unique(layout.token_spaces, return_index=True)[1].astype(np.int32)[spaces]

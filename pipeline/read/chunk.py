@@ -20,10 +20,9 @@ from schemas.files import storage
 from schemas.format.layout import Layout
 
 CHUNK_CELLS = 8_000_000
-
-
 MAX_CHUNK_ROWS = 500_000
 LONG_LIST, MAX_PADDING = 100, 200_000_000  # So many slots may be over 99% padding.
+LATEST = 0.99
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +37,7 @@ class Chunk:
     has_key: bool
     times: list[float]
     untimed: int = 0  # Rows that lack the time that the split goes by.
+    latest: float | None = None  # The time by which nearly all of its rows have happened.
     slots: int = 0  # Of its long lists, and how many of those hold an item.
     items: int = 0
     first: int = 0
@@ -81,6 +81,7 @@ def describe(name: str, split: str | None, table: pa.Table, bad: int) -> Chunk:
     long_lists = [one.flatten() for one in arrays if getattr(one.type, "list_size", 0) > LONG_LIST]
     filled = (as_mask(pc.not_equal(one.dictionary, "")).take(one.indices) for one in long_lists)
     times = np.asarray(table["time"]) if "time" in names else np.zeros(0)
+    timed = times[times > NO_TIME]
     return Chunk(
         name,
         split,
@@ -89,7 +90,8 @@ def describe(name: str, split: str | None, table: pa.Table, bad: int) -> Chunk:
         distinct=distinct_tokens(table),
         has_key="key" in names,
         times=time_cut.landmarks(times),
-        untimed=int((times == NO_TIME).sum()),
+        untimed=len(times) - len(timed),
+        latest=float(np.quantile(timed, LATEST)) if len(timed) else None,
         slots=sum(map(len, long_lists)),
         items=int(sum(map(np.count_nonzero, filled))),
     )

@@ -129,6 +129,8 @@ class Manifest(Document):
     span: Span = Span()
     unmatched: tuple[int, ...] = ()  # For each join, the rows whose key its table lacks.
     checksums: dict[str, int] = Field(default_factory=dict)  # CRC-32s; shards carry their own.
+    census: tuple[Shard, ...] = ()  # If `update` made it: the counts of all recent tokens.
+    renews: str | None = None  # And the transform of the day before, whose ids it may reuse.
     scales: tuple[Moments, ...] = ()  # Of the labels, in the rows that the transform was fitted on.
 
     @functools.cached_property

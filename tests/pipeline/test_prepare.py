@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from pipeline import prepare
+from pipeline import preparation, prepare
 from pipeline.read.blocks import Reader
 from pipeline.runners.engine import Engine
 from pipeline.synthetic import archive as synthetic
@@ -30,7 +30,7 @@ def run(tmp_path, monkeypatch):
     """Prepares text in many small chunks and partitions, and returns each split's row numbers."""
     monkeypatch.setattr("pipeline.read.chunk.MAX_CHUNK_ROWS", 150)
     monkeypatch.setattr("pipeline.runners.shuffle.PARTITION_ROWS", 40)
-    monkeypatch.setattr(prepare, "Reader", functools.partial(Reader, chunk_bytes=4000))
+    monkeypatch.setattr(preparation, "Reader", functools.partial(Reader, chunk_bytes=4000))
 
     def run(content, name="data", schema=SCHEMA, **settings):
         (tmp_path / "schema.yaml").write_text(schema)

@@ -1,6 +1,7 @@
 """Evaluates a finished run's export on any split of a prepared folder."""
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -13,6 +14,26 @@ from trainer.data import Batch, Data
 from trainer.evaluation.predictions import predict
 
 
+class ExportedRun:
+    """A finished run's logits, for records with the ids that it was trained with."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder, export = folder, f"{folder}/{Run.load(folder).export}"
+        verified(export)
+        self._model = load_saved_model(export)
+
+    def __call__(self, batch: Batch) -> tf.Tensor:
+        return self._model.encoded_logits(batch)
+
+    def on(self, data: Data) -> Callable[[Batch], tf.Tensor]:
+        """For a later folder's records. The tokens added since are out of the run's vocabulary."""
+        id_map = data.ids_since(self._folder)
+        if not len(id_map.ids):
+            return self
+        known = tf.constant(id_map.to_old)
+        return lambda batch: self(batch | {"ids": tf.gather(known, batch["ids"])})
+
+
 @quiet.quietly()
 def evaluate(
     run: str | os.PathLike[str], data: str | os.PathLike[str], split: str = "test"
@@ -20,18 +41,8 @@ def evaluate(
     """The metrics of metrics.json, with `auc_interval` and `calibration` besides."""
     folder, prepared = Run.locate(run), Data.open(os.fspath(data))
     prepared.require_rows(split)
-    finished = Run.load(folder)
-    id_map = prepared.ids_since(folder)
     prepared.check(split)
-    trained_on = verified(f"{folder}/{finished.export}")
-    model = load_saved_model(f"{folder}/{finished.export}")
-    known = tf.constant(id_map.to_old)
-
-    def logits(batch: Batch) -> tf.Tensor:
-        """Tokens that --extend has added since the run are out of its vocabulary."""
-        older = {"ids": tf.gather(known, batch["ids"])} if id_map.added else {}
-        return model.encoded_logits(batch | older)
-
+    logits, trained_on = ExportedRun(folder).on(prepared), Run.load(folder).data(folder)
     named = bool(prepared.manifest.log_schema.named_labels)
     metrics = predict(logits, prepared, split).summary(named, detailed=True)
     if _may_have_trained(trained_on, prepared.manifest, split):

@@ -1,9 +1,11 @@
 """Scores every row of a prepared split."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
 from trainer.data import Batch, Data
 from trainer.heads.head import TARGETS, head_of
@@ -17,7 +19,14 @@ def predict(
     logits_of: Callable[[Batch], tf.Tensor], data: Data, split: str, team: Team | None = None
 ) -> Results:
     """The scores of a split. Each worker of a team scores its share, and gets everyone's."""
-    team = team or Team()
+    found = scored_rows(logits_of, data, split, team or Team())
+    return head_of(data.manifest).results(found.pop("logits"), found, data.stored_as(split))
+
+
+def scored_rows(
+    logits_of: Callable[[Batch], tf.Tensor], data: Data, split: str, team: Team
+) -> dict[str, NDArray[Any]]:
+    """The rows' `logits` and targets, each end to end."""
     tensors = data.manifest.layout.tensors
     dtypes = {"logits": "float32"} | {n: tensors[n].dtype for n in TARGETS if n in tensors}
     parts = {name: [np.zeros(0, dtype)] for name, dtype in dtypes.items()}
@@ -29,4 +38,4 @@ def predict(
     found = {name: team.gather(np.concatenate(parts.pop(name))) for name in dtypes}
     if not np.isfinite(found["logits"]).all():
         raise FloatingPointError("some predictions are not finite")
-    return head_of(data.manifest).results(found.pop("logits"), found, data.stored_as(split))
+    return found

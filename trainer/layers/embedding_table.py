@@ -62,8 +62,8 @@ class EmbeddingTable:
         """The weights and the optimizer's state, by their keys in a checkpoint."""
         return self._updater.saved(self.name)
 
-    def added_rows(self, checkpoint: Mapping[str, Any], id_map: IdMap) -> dict[str, NDArray[Any]]:
-        """What a smaller table's checkpoint lacks: copies of the new ids' origins, fresh state."""
+    def new_rows(self, checkpoint: Mapping[str, Any], id_map: IdMap) -> dict[str, NDArray[Any]]:
+        """What an earlier table's checkpoint lacks: copies of the new ids' origins, fresh state."""
         rows = checkpoint[self.name][id_map.origins]
         state = map(np.asarray, self._updater.fresh_slots(tf.constant(rows)))
         return dict(zip(self.saved, [rows, *state], strict=True))

@@ -67,18 +67,21 @@ def whole_state(path: str) -> dict[str, Any] | None:
 def restore(path: str, learner: Learner, id_map: IdMap | None = None) -> dict[str, Any]:
     """Loads every variable, and returns the loop's state.
 
-    `id_map` relates the checkpoint's ids to the learner's, if its tables have grown since.
+    `id_map` relates the checkpoint's ids to the learner's, if tokens have been added since.
     """
     variables = learner.variables
-    grown: dict[str, Any] = {}
+    new: dict[str, Any] = {}
     with _opened(path) as archive:
         if set(archive.files) != {STATE, *variables}:
             raise _mismatch(path)
-        if id_map and id_map.added:
+        if id_map and len(id_map.ids):
             for table in learner.network.tables.values():
-                grown |= table.added_rows(archive, id_map)
+                new |= table.new_rows(archive, id_map)
         for key, variable in variables.items():
-            values = np.concatenate([archive[key], grown[key]]) if key in grown else archive[key]
+            values = archive[key]
+            if id_map and key in new:
+                values = np.pad(values, [(0, id_map.rows - len(values)), (0, 0)])
+                values[id_map.ids] = new[key]
             if values.shape != tuple(variable.shape):
                 raise _mismatch(path)
             for copy in getattr(variable, "values", [variable]):

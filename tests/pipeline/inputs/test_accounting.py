@@ -226,7 +226,7 @@ def test_an_input_that_is_cut_short_meanwhile_stops_the_job(
 
     monkeypatch.setattr(Reader, "_read", cutting)
     monkeypatch.setattr(
-        "pipeline.prepare.Reader", functools.partial(Reader, chunk_bytes=chunk_bytes)
+        "pipeline.preparation.Reader", functools.partial(Reader, chunk_bytes=chunk_bytes)
     )
     with pytest.raises(UserError, match="log changed while it was being read"):
         run(path)
