@@ -13,6 +13,7 @@ from schemas.format.run import Run, Trial
 from schemas.terminal import quiet
 from schemas.terminal.progress import log
 from trainer.data import Data
+from trainer.evaluation.parent import Parent
 from trainer.export import export
 from trainer.models import CUSTOM, Factory
 from trainer.report.page import render
@@ -71,9 +72,10 @@ def train(
         with session.folder(folder, plan.job) as run_folder:
             if run_folder.path and plan.rows:
                 search = Search(session, run_folder, plan.rows, plan.given)
-                finish(run_folder, *search.run(), search.trials)
+                finish(run_folder, *search.run(), search.trials, earlier)
             elif run_folder.path:
-                finish(run_folder, *session.fit(session.configure(plan.given), run_folder), [])
+                fitted = session.fit(session.configure(plan.given), run_folder)
+                finish(run_folder, *fitted, [], earlier)
     except LOST_CONTACT as error:
         if team.worker.count == 1:
             raise
@@ -84,7 +86,9 @@ def train(
     return Run.load(folder) if team.chief else None
 
 
-def finish(folder: RunFolder, loop: Loop, state: State, trials: list[Trial]) -> None:
+def finish(
+    folder: RunFolder, loop: Loop, state: State, trials: list[Trial], earlier: str | None
+) -> None:
     """Scores the fitted weights, and has the chief publish them with their export and report."""
     data, config, network = loop.data, loop.config, loop.learner.network
     data.require_unchanged()
@@ -95,6 +99,7 @@ def finish(folder: RunFolder, loop: Loop, state: State, trials: list[Trial]) -> 
     versions = [name.split("/")[0] for name in storage.names(f"{output.folder}/export")]
     version = 1 + max(map(int, filter(str.isdecimal, versions)), default=0)
     named = bool(data.manifest.log_schema.named_labels)
+    parent = Parent(earlier, data) if earlier else None
     run = Run(
         model=config.model,
         valid=scores["valid"] and scores["valid"].summary(named),
@@ -106,9 +111,11 @@ def finish(folder: RunFolder, loop: Loop, state: State, trials: list[Trial]) -> 
         steps=state.step,
         checkpoint=checkpoints.name(state.best_step or 0),
         export=f"export/{version}",
+        parent=parent.metrics if parent else None,
+        lineage=parent.lineage(output.folder) if parent else (),
     )
     export(network, data, f"{output.draft}/{run.export}")
-    page = render(run, config, data, network, loop.logits, state, scores)
+    page = render(run, config, data, network, loop.logits, state, scores, parent)
     storage.write(f"{output.draft}/{REPORT}", page)
     storage.write(f"{output.draft}/{CONFIG}", yaml.safe_dump(config.to_dict(), sort_keys=False))
     run.save(output.draft)

@@ -1,5 +1,6 @@
 """metrics.json, which describes a finished run."""
 
+import os
 import re
 from typing import Any
 
@@ -7,6 +8,7 @@ from schemas.errors import UserError
 from schemas.files import storage
 from schemas.files.output import SAVED_MODEL
 from schemas.format.document import Document
+from schemas.format.ledger import RUNS, Ledger
 from schemas.format.manifest import VOCABULARY, Manifest
 from schemas.validation import Settings
 
@@ -31,6 +33,16 @@ class Trial(Settings):
         )
 
 
+class Ancestor(Settings):
+    """A run in a line of warm starts, with its parent's metrics on its training rows."""
+
+    run: str
+    inputs: tuple[str, ...]  # The first few.
+    more_inputs: int
+    rows: int
+    before: dict[str, Any] | None
+
+
 class Run(Document):
     """metrics.json: how a training run did. It is written last, so it marks a finished run."""
 
@@ -46,6 +58,16 @@ class Run(Document):
     checkpoint: str  # Of the exported weights, relative to the run folder.
     export: str
     search: tuple[Trial, ...] = ()
+    parent: dict[str, dict[str, Any]] | None = None  # Its metrics on each of this run's splits.
+    lineage: tuple[Ancestor, ...] = ()  # Of a warm start: this run, its parent, and so on.
+
+    @classmethod
+    def locate(cls, folder: str | os.PathLike[str]) -> str:
+        """A store stands for the run of its live version."""
+        folder = storage.absolute(folder)
+        if storage.is_file(f"{folder}/{Ledger.FILE}"):
+            folder = f"{folder}/{RUNS}/{Ledger.load(folder).require_live(folder).run}"
+        return super().locate(folder)
 
     @property
     def exported_step(self) -> int:

@@ -14,7 +14,7 @@ from trainer.layers.network import Network
 from trainer.training.loop import State
 
 CURVE_POINTS = 300
-COLOURS = {"train": "#9aa5b1", "valid": "#2563eb", "test": "#ea580c"}
+COLOURS = {"train": "#9aa5b1", "valid": "#2563eb", "test": "#ea580c", "parent": "#059669"}
 STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "beamctr",

@@ -1,5 +1,6 @@
 """Metrics as rows of a table, for the terminal and the report."""
 
+import posixpath
 from typing import Any
 
 from schemas.format.run import Run
@@ -10,8 +11,10 @@ TITLES = {
     "auc": "AUC",
     "auc_interval": "95% interval",
     "group_auc": "group AUC",
+    "group_ndcg": "group NDCG",
     "pr_auc": "PR-AUC",
     "logloss": "log loss",
+    "normalised_entropy": "NE",
     "accuracy": "accuracy",
     "rmse": "RMSE",
     "mae": "MAE",
@@ -60,12 +63,31 @@ def search(run: Run) -> list[list[str]]:
     return rows
 
 
+def splits(run: Run) -> dict[str, dict[str, Any]]:
+    """The run's metrics on each split, after those of the run that it continues."""
+    own = {name: one for name in ("valid", "test") if (one := getattr(run, name))}
+    return {f"parent, {split}": one for split, one in (run.parent or {}).items()} | own
+
+
+def lineage(run: Run) -> list[list[str]]:
+    """A row of titles, and a row for each ancestor."""
+    befores = [one.before or {} for one in run.lineage]
+    shown = "auc", "logloss", "rmse", "mean_label", "mean_prediction"
+    keys = [key for key in shown if key in befores[0]]
+    rows = [["run", "files", "rows", *(TITLES[key] for key in keys)]]
+    for one, before in zip(run.lineage, befores, strict=True):
+        files = ", ".join(map(posixpath.basename, one.inputs))
+        files += f" and {one.more_inputs:,} more" if one.more_inputs else ""
+        rows.append([one.run, files, cell(one.rows), *(cell(before.get(key)) for key in keys)])
+    return rows
+
+
 def trained(run: Run, folder: str) -> str:
     """What a command says of the run that it has finished."""
     lines = [f"Trained {run.model} in {run.train_seconds:.0f} s, {run.rows_per_second:,.0f} rows/s"]
     if run.search:
         lines += [table(search(run)), ""]
     lines.append(f"Exported step {run.exported_step:,} of {run.steps:,}")
-    if splits := {name: one for name in ("valid", "test") if (one := getattr(run, name))}:
-        lines.append(metrics("split", splits))
+    if measured := splits(run):
+        lines.append(metrics("split", measured))
     return "\n".join([*lines, f"model:  {folder}/{run.export}", f"report: {folder}/report.html"])

@@ -11,9 +11,10 @@ from schemas.format.manifest import SPLITS
 from schemas.format.run import Run
 from trainer.config import Config
 from trainer.data import Batch, Data
+from trainer.evaluation.parent import Parent
 from trainer.heads.results import Results
 from trainer.layers.network import Network
-from trainer.report import charts, metric_rows, model_size
+from trainer.report import charts, metric_rows, model_size, segment_metrics
 from trainer.report.importance import importances
 from trainer.training.loop import State
 
@@ -26,6 +27,7 @@ def render(
     logits: Callable[[Batch], tf.Tensor],
     state: State,
     scores: dict[str, Results | None],
+    parent: Parent | None,
 ) -> str:
     manifest, layout = data.manifest, data.manifest.layout
     splits = [split for split in SPLITS if manifest.rows[split]]
@@ -38,6 +40,11 @@ def render(
         for size in [manifest.vocabulary_sizes[space.name]]
     }
     ranked = {split: one.ranked for split, one in scores.items() if one}
+    by_importance = sorted(importance, key=lambda column: -importance[column])
+    tested_on, tested = splits[-1], logits
+    if parent and tested_on == "train":  # Only the parent has not seen these rows.
+        ranked, tested = {"parent": parent.scores["train"].ranked}, parent.logits
+    segments = segment_metrics.measure(tested, data, tested_on, by_importance)
     labels = manifest.log_schema.labels
     drawn = [name for name, label in labels.items() if label.binary] or list(labels)[:1]
     curves = {
@@ -46,7 +53,7 @@ def render(
         )
         for name in drawn
     }
-    metrics = {name: one for name in scores if (one := getattr(run, name))}
+    metrics = metric_rows.splits(run)
     source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     return jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined).render(
         run=run,
@@ -56,9 +63,12 @@ def render(
         search=metric_rows.search(run) if run.search else [],
         notes=[*metric_rows.notes(metrics), *manifest.notes],
         curves=curves,
+        segments=metric_rows.cells("segment", segments) if len(segments) > 1 else [],
+        segmented=f"the first {tested_on} rows" + ", for the parent" * (tested is not logits),
+        lineage=metric_rows.lineage(run) if run.lineage else [],
         diagram=charts.diagram(network, config),
         parts=model_size.parts(network, config),
-        importance=sorted(importance.items(), key=lambda entry: -entry[1]),
+        importance=[(column, importance[column]) for column in by_importance],
         largest=max([*importance.values(), 1e-9]),
         sampled=f"{sampled:,} {measured_on}",
         sizes=sizes,

@@ -83,7 +83,8 @@ def job_name(config: Config, data: Data, earlier: str | None, factory: Factory |
             if key not in MACHINE_SETTINGS
         },
         data.manifest.data_id,
-        earlier and Run.load(earlier).model_dump(mode="json", exclude={"search"}),
+        earlier
+        and Run.load(earlier).model_dump(mode="json", exclude={"search", "parent", "lineage"}),
         getattr(factory, "__qualname__", None),
     )
 
