@@ -6,8 +6,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator, Mapping
-from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,13 +15,16 @@ from numpy.typing import NDArray
 
 from pipeline.columns.typed import typed_columns
 from pipeline.columns.wanted import Wanted
+from pipeline.encode import shapley
 from pipeline.encode.exported import BATCH_ROWS, Exported, Floats
-from pipeline.encode.graph_inputs import Columns
+from pipeline.encode.graph_inputs import Arrays, Columns
 from pipeline.enrich.memory import Memory
+from pipeline.ranking import Ranker, Ranking
 from pipeline.read.in_memory import Given
 from schemas.errors import UserError, unknown
 from schemas.files import storage
-from schemas.format.manifest import Manifest
+from schemas.format import vocabulary
+from schemas.format.manifest import VOCABULARY, Manifest
 from schemas.format.outcomes import output_names
 from schemas.format.run import EXPORT_EXTRAS, Run, find_export, verified
 from schemas.schema import Schema
@@ -31,18 +33,11 @@ from schemas.terminal import quiet
 CHUNK_ROWS = 128 * BATCH_ROWS
 
 
-class Ranking(NamedTuple):
-    """Candidates from the best down: their positions, and their probabilities or weighted sums."""
-
-    order: NDArray[np.intp]
-    probabilities: Floats
-
-
 class Predictor:
     """A trained model, for dicts of columns, lists of dicts, Arrow tables and DataFrames.
 
-    Cells are read as the pipeline reads them, and None is a missing value. `run` is a run's folder
-    or a bare export, and `schema` names one that differs from its own only in how cells are
+    Cells are read as the pipeline reads them, and None is a missing value. `run` is a run's folder,
+    a store or a bare export, and `schema` names one that differs from its own only in how cells are
     written. The attribute `run` holds a run's metrics.
     """
 
@@ -64,11 +59,13 @@ class Predictor:
         self._model = Exported(export, trained_on)
         self._memory = Memory(f"{export}/{EXPORT_EXTRAS}", trained_on, self._model.lookup_joined)
 
+    @property
+    def signatures(self) -> Any:
+        return self._model.signatures
+
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the export's files, so it opens on any machine."""
-        gone = not storage.is_folder(self._export)
-        if gone or verified(self._export).to_dict() != self.trained_on.to_dict():
-            raise UserError(f"{self._export} has been replaced since this model was loaded")
+        self._require_unreplaced()
         files = {n: storage.read(f"{self._export}/{n}") for n in storage.names(self._export)}
         return {
             "files": files,
@@ -92,10 +89,14 @@ class Predictor:
 
         For a schema with `labels`, it is a DataFrame with a column for each.
         """
-        outputs = self._predict(self._given.columns(rows))
+        outputs = self.outputs(rows)
         if self.schema.only_label:
             return next(iter(outputs.values()))
         return pd.DataFrame(outputs, rows.index if isinstance(rows, pd.DataFrame) else None)
+
+    def outputs(self, rows: Any) -> dict[str, Floats]:
+        """The same as an array for each output, by its name in the export."""
+        return self._predict(self._given.columns(rows))
 
     def rank(
         self,
@@ -108,14 +109,7 @@ class Predictor:
 
         The order is by the first label, or by the sum of the labels that have `weights`.
         """
-        names = output_names(self.schema.labels)
-        weights = {names[0]: 1} if weights is None else weights
-        for name in set(weights) - set(names):
-            raise UserError(f"weights: {unknown('label', name, names)}")
-        if not weights or not all(isinstance(w, Real) and np.isfinite(w) for w in weights.values()):
-            raise UserError(f"weights takes a finite number for one or more labels, got {weights}")
-        if top_k is not None and top_k < 1:
-            raise UserError(f"top_k must be at least 1, not {top_k}")
+        ranker = Ranker(output_names(self.schema.labels), top_k, weights)
         columns, row = self._given.columns(candidates), self._given.columns(context, one_row=True)
         if not columns:
             raise UserError("the candidates have none of the model's columns")
@@ -123,10 +117,44 @@ class Predictor:
             raise UserError("the context must be one row")
         repeats = pa.array(np.zeros(len(next(iter(columns.values()))), np.int32))
         shared = {name: one.take(repeats) for name, one in row.items() if name not in columns}
-        outputs = self._predict(columns | shared)
-        probabilities = np.sum([outputs[name] * float(w) for name, w in weights.items()], axis=0)
-        order = np.argsort(-probabilities, kind="stable")[:top_k]
-        return Ranking(order, probabilities[order])
+        return ranker(self._predict(columns | shared))
+
+    def explain(self, rows: Any, label: str | None = None, orders: int = 4) -> pd.DataFrame:
+        """Each column's share of each row's logit. With the column "(base)", they add up to it.
+
+        It explains the first label, or the named one; a number in its own units. More `orders` of
+        the columns take longer, and divide what several columns do together more evenly.
+        """
+        model, names = self._model, output_names(self.schema.labels)
+        if (label := label or names[0]) not in names or orders < 1:
+            raise UserError(
+                unknown("label", label, names) if orders > 0 else "orders must be 1 or more"
+            )
+        binary = label not in self.schema.labels or self.schema.labels[label].binary
+
+        def output(inputs: Arrays) -> NDArray[Any]:
+            values = model.outputs([one.astype(float) for one in model.logits(inputs)])[label]
+            return np.log(values / np.maximum(1 - values, 1e-16)) if binary else values
+
+        parts = [
+            pd.DataFrame(shapley.shares(inputs, self.layout, output, orders))
+            for inputs in self._inputs(self._given.columns(rows))
+        ]
+        found = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+        return found.set_index(rows.index) if isinstance(rows, pd.DataFrame) else found
+
+    def embeddings(self, column: str) -> pd.DataFrame:
+        """A row for each token in a column's vocabulary. For `lr`, it is the token's weight."""
+        layout, path = self.layout, f"{self._export}/assets/{VOCABULARY}"
+        spaces = dict(zip((f.name for f in layout.token_fields), layout.token_spaces, strict=True))
+        if column not in spaces:
+            raise UserError(unknown("categorical or list feature", column, spaces))
+        if layout.spaces[spaces[column]].hashed:
+            raise UserError(f"{column} is hashed, so the model does not know its tokens")
+        self._require_unreplaced()
+        ids = layout.reserved + np.flatnonzero(vocabulary.spaces(path, layout) == spaces[column])
+        tokens = pd.Index(list(vocabulary.tokens(path, layout, ids).values()), name=column)
+        return pd.DataFrame(self._model.table[ids], tokens)
 
     def observe(self, rows: Any) -> None:
         """Adds labelled rows to the counts and histories, in this process. The weights stay."""
@@ -141,6 +169,11 @@ class Predictor:
         if events:
             self._memory.observe({n: pa.concat_tables(one[n] for one in events) for n in events[0]})
 
+    def take_over(self, earlier: "Predictor") -> None:
+        """Observes what an earlier version has, from where this one's own state ends."""
+        if self.schema.remembers and self.schema.means(earlier.schema):
+            self._memory.take_over(earlier._memory)
+
     def rewind(self) -> None:
         """Forgets the test rows and all that it has observed, so that they can be replayed."""
         self._memory.rewind()
@@ -151,11 +184,18 @@ class Predictor:
         wanted = Wanted(schema, True, self.trained_on.formats)
         return wanted, Given(schema, wanted.names)
 
+    def _require_unreplaced(self) -> None:
+        gone = not storage.is_folder(self._export)
+        if gone or verified(self._export).to_dict() != self.trained_on.to_dict():
+            raise UserError(f"{self._export} has been replaced since this model was loaded")
+
     def _predict(self, columns: dict[str, Any]) -> dict[str, Floats]:
-        model, logits = self._model, []
+        parts = map(self._model.logits, self._inputs(columns))
+        return self._model.outputs([logits for part in parts for logits in part])
+
+    def _inputs(self, columns: dict[str, Any]) -> Iterator[Arrays]:
         for typed, rows in self._typed(columns, self._wanted, self._wanted.essential):
-            logits += model.logits(model.inputs(self._memory.add_to(typed, rows), rows))
-        return model.outputs(logits)
+            yield self._model.inputs(self._memory.add_to(typed, rows), rows)
 
     def _typed(
         self, columns: dict[str, Any], wanted: Wanted, needed: list[str]

@@ -1,5 +1,7 @@
 """An export's functions, called on typed rows."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,6 +23,12 @@ class Exported:
         # A restored function takes longer to choose its one trace than to run a small batch.
         (self._lookup,) = self._model.transform.lookup_joined.concrete_functions
         (self._logits,) = self._model.row_logits.concrete_functions
+        self.signatures = self._model.signatures
+
+    @property
+    def table(self) -> Floats:
+        """The embeddings or, if the model has none, its first-order weights."""
+        return self._model.weights[0].numpy()
 
     def lookup_joined(self, tokens: Arrays) -> Arrays:
         return self._lookup(as_tensors(tokens))
@@ -36,7 +44,7 @@ class Exported:
             logits.append(self._logits(as_tensors(part)).numpy().ravel())
         return logits
 
-    def outputs(self, logits: list[Floats]) -> dict[str, Floats]:
+    def outputs(self, logits: list[NDArray[Any]]) -> dict[str, Floats]:
         """Each output by name."""
         labels, scales = self._labels, self.trained_on.scales
         joined = np.concatenate([np.zeros(0, np.float32), *logits]).reshape(-1, len(labels))

@@ -97,6 +97,14 @@ class Memory:
         if observed:
             self.observe(observed)
 
+    def take_over(self, earlier: "Memory") -> None:
+        """Events up to the state's end may be in it already. Without a time, any of them may."""
+        until, (_, observed) = self._span.until, earlier.changes()
+        if observed and until is not None:
+            self.observe(
+                {n: one.filter(np.asarray(one["time"]) > until) for n, one in observed.items()}
+            )
+
     def _with(self, additions: list[Addition], columns: Columns, count: int) -> Columns:
         indexes = self._indexes
         for one in additions:
