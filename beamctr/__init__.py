@@ -14,8 +14,12 @@ from trainer import backend
 
 if TYPE_CHECKING:
     from beamctr.classifier import Classifier as Classifier
+    from beamctr.comparing import compare as compare
     from beamctr.fitting import fit as fit
     from beamctr.fitting import load as load
+    from beamctr.peeking import peek as peek
+    from beamctr.store.rolling_back import rollback as rollback
+    from beamctr.store.updating import update as update
     from pipeline.drafting.draft import draft as draft
     from pipeline.predictor import Predictor as Predictor
     from pipeline.prepare import prepare as prepare
@@ -30,17 +34,21 @@ _MODULES = {
     "Classifier": "beamctr.classifier",
     "Predictor": "pipeline.predictor",
     "UserError": "schemas.errors",
+    "compare": "beamctr.comparing",
     "dataset": "trainer.datasets",
     "draft": "pipeline.drafting.draft",
     "evaluate": "trainer.evaluation",
     "fit": "beamctr.fitting",
     "load": "beamctr.fitting",
+    "peek": "beamctr.peeking",
     "prepare": "pipeline.prepare",
+    "rollback": "beamctr.store.rolling_back",
     "score": "pipeline.scoring",
     "train": "trainer.train",
     "tune": "trainer.search.tuning",
+    "update": "beamctr.store.updating",
 }
-_NEED_TENSORFLOW = {"Predictor", "dataset", "evaluate", "score", "train", "tune"}
+_NEED_TENSORFLOW = {"Predictor", "compare", "dataset", "evaluate", "peek", "score", "train", "tune"}
 
 __all__ = list(_MODULES)
 

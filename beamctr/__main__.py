@@ -8,7 +8,7 @@ from schemas.terminal import command
 from schemas.terminal.tables import table
 
 COMMANDS = {
-    "fit": ("beamctr.fit_command", "draft a schema, prepare a log and train a model"),
+    "fit": ("beamctr.commands.fit", "draft a schema, prepare a log and train a model"),
     "infer": ("schemas.infer", "draft a schema for a log"),
     "sample": ("pipeline.sample", "write a synthetic log"),
     "prepare": ("pipeline.run", "turn a log into TFRecords"),
@@ -16,6 +16,11 @@ COMMANDS = {
     "tune": ("trainer.tune", "search for a model's best settings"),
     "evaluate": ("trainer.evaluate", "measure runs on prepared rows"),
     "score": ("pipeline.score", "score a log's rows into a CSV file"),
+    "compare": ("beamctr.commands.compare", "say which run is better on a labelled log"),
+    "peek": ("beamctr.commands.peek", "show prepared rows as tokens and buckets"),
+    "update": ("beamctr.commands.update", "train on with new files, and publish if no worse"),
+    "rollback": ("beamctr.commands.rollback", "return to an earlier version"),
+    "serve": ("beamctr.commands.serve", "answer requests over HTTP"),
 }
 
 

@@ -14,6 +14,7 @@ import pyarrow.parquet
 import yaml
 
 import beamctr
+from beamctr.settings import divide
 from pipeline import summary
 from pipeline.drafting.draft import draft
 from pipeline.inputs.sources import Paths, as_list
@@ -37,7 +38,7 @@ SCHEMA, DATA = "schema.yaml", "data"
 
 
 def load(folder: Path, schema: Path | None = None) -> "Predictor":
-    """The model of a run's folder, or of a bare export."""
+    """The model of a run's folder or a bare export, or a store's live one."""
     return beamctr.Predictor(folder, schema)
 
 
@@ -101,7 +102,7 @@ def fit_folder(
     `settings` are the keys of `DataSettings` and `Config`. Without a `label`, one is `schema`.
     """
     folder, config = storage.absolute(output), os.fspath(config) if config else None
-    preparing, training = _divide(settings)
+    preparing, training = divide(settings)
     preparing = data_section(config) | preparing
     if (label is None) != ("schema" in preparing):
         raise UserError("give either the label, to have a schema drafted, or a schema")
@@ -166,17 +167,6 @@ def _as_paths(rows: Any, folder: str, name: str, cleanup: contextlib.ExitStack) 
         # A job knows its input by size and time. With this time, the same rows resume a run.
         os.utime(local, (0, storage.checksum(local) >> 1))
     return path
-
-
-def _divide(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The settings of `prepare`, and those of `train`. Both take the seed."""
-    keys = set(DataSettings().to_dict())
-    if not isinstance(settings.get("numbers"), dict):  # Each has a setting of this name.
-        keys.remove("numbers")
-    preparing = {k: v for k, v in settings.items() if k in keys and v is not None}
-    if isinstance(preparing.get("schema"), os.PathLike):
-        preparing["schema"] = os.fspath(preparing["schema"])
-    return preparing, {k: v for k, v in settings.items() if k not in keys - {"seed"}}
 
 
 def _save_schema(text: str, folder: str, overwrite: bool) -> str:

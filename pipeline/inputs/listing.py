@@ -10,6 +10,10 @@ from schemas.files.output import HOME
 from schemas.format.manifest import LeftOut
 
 
+class NoMatchError(UserError):
+    """A path, a folder or a glob has no file of a log."""
+
+
 class Listing:
     """The `files` under a folder or a glob, in natural order, and what is `left_out` there."""
 
@@ -27,7 +31,7 @@ class Listing:
         self.left_out = list(dict.fromkeys(self.left_out))
         if not self.files:
             others = "".join(f"; {one.name} {one.reason}" for one in self.left_out[:3])
-            raise UserError(f"no file matches {pattern}{others}")
+            raise NoMatchError(f"no file matches {pattern}{others}")
 
     def _match(self, folder: str, segments: list[str]) -> None:
         segment, *rest = segments

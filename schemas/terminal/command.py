@@ -64,8 +64,8 @@ def run(main: Callable[[], None]) -> NoReturn:
     try:
         main()
         sys.stdout.flush()
-    except SystemExit as helped:
-        status = int(bool(helped.code))
+    except SystemExit as ending:
+        status = ending.code if isinstance(ending.code, int) else int(bool(ending.code))
     except KeyboardInterrupt:
         log.error("\ninterrupted; the same command carries on from here")
         status = 130
