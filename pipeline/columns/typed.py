@@ -1,7 +1,7 @@
 """Turns a table of raw columns into typed ones, and finds the cells that are wrong.
 
-The result has each feature's `Column.key`, each label's `label_key`, each flag's `flag_key`, and
-`weight`, `group`, `time` and `key` for the other roles.
+The result has each feature's `Column.key`, each label's `label_key`, each flag's `flag_key`, each
+extra's `extra_key`, and `weight`, `group`, `time` and `key` for the other roles.
 A cell's value depends on the cell, the schema and the stored formats alone.
 """
 
@@ -33,6 +33,10 @@ def label_key(position: int) -> str:
 
 def flag_key(name: str) -> str:
     return f"flag/{name}"
+
+
+def extra_key(name: str) -> str:
+    return f"extra/{name}"
 
 
 class Typed(NamedTuple):
@@ -79,6 +83,8 @@ class _Reader:
             yield schema.weight, functools.partial(self._weight, schema.weight)
         if group := schema.group if wanted.training else wanted.group_by:
             yield group, functools.partial(self._group, group)
+        for name in wanted.extras:
+            yield name, functools.partial(self._extra, name)
         if wanted.time:
             yield wanted.time.name, functools.partial(self._time, wanted.time)
         if schema.key and schema.key in self.raw:
@@ -118,6 +124,9 @@ class _Reader:
     def _group(self, name: str) -> dict[str, Any]:
         column = Column(name, "token", self.wanted.schema.missing if self.wanted.training else ())
         return {"group": tokens.tokens(self.raw[name], column, self.faults)}
+
+    def _extra(self, name: str) -> dict[str, Any]:
+        return {extra_key(name): self._group(name)["group"]}
 
     def _time(self, column: Column) -> dict[str, Any]:
         return {"time": np.nan_to_num(self._seconds(column, clock=False), nan=NO_TIME)}

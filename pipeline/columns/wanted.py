@@ -25,6 +25,7 @@ class Wanted:
     group_by: str | None = None
     drafting: bool = False  # Then any column may turn out to hold lists.
     side: Join | None = None  # If the rows are those of this join's table.
+    extras: tuple[str, ...] = ()  # Columns to carry along as tokens, with labelled rows.
     sought: tuple[str, ...] = ()  # Further columns, to find out whether a table has them.
 
     @classmethod
@@ -77,8 +78,10 @@ class Wanted:
         if not self.training:
             return self.essential + ([self.group_by] if self.group_by else [])
         schema = self.schema
-        roles = [*schema.label_columns, schema.weight, schema.group, self.time and self.time.name]
-        return list(dict.fromkeys([name for name in roles if name] + schema.flags + self.essential))
+        time = self.time.name if self.time else None
+        roles = [*schema.label_columns, schema.weight, schema.group, time]
+        roles += [*schema.flags, *self.essential, *self.extras]
+        return list(dict.fromkeys(filter(None, roles)))
 
     @functools.cached_property
     def names(self) -> list[str]:
@@ -94,7 +97,13 @@ class Wanted:
     def types(self, decimal: str | None) -> dict[str, pa.DataType]:
         """The type to parse each column's text as. Text serves for all, and floats are quicker."""
         schema, types = self.schema, dict.fromkeys(self.names, pa.string())
-        roles = {schema.key, schema.group, self.group_by, self.time and self.time.name}
+        roles = {
+            schema.key,
+            schema.group,
+            self.group_by,
+            self.time and self.time.name,
+            *self.extras,
+        }
         roles |= {column.name for column in self.features if column.holds == "token"}
         for column in self.features if decimal != "," else ():
             if column.holds == "number" and not column.items and column.name not in roles:

@@ -31,10 +31,14 @@ class Clues(NamedTuple):
     total: int  # The sum of its rows' hashes in a few columns, whatever their order.
 
 
+def own_columns(typed: pa.Table) -> list[str]:
+    """Those that a log always has. Only some of its forms have keys, and some jobs read extras."""
+    return [name for name in typed.column_names if name != "key" and not name.startswith("extra/")]
+
+
 def row_hashes(typed: pa.Table) -> Hashes:
-    """A hash of each typed row. Keys are left out, since only some forms of a log have them."""
     hashes = np.zeros(len(typed), np.uint64)
-    for name in sorted(set(typed.column_names) - {"key"}):
+    for name in sorted(own_columns(typed)):
         cells = whole(typed[name])
         width = getattr(cells.type, "list_size", 0)
         cells = cells.flatten() if width else cells

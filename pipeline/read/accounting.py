@@ -58,7 +58,7 @@ def parts(outlines: list[dict[str, Any]], parsed: rows.Rows, known: set[str]) ->
     )
     hashes = copies.row_hashes(parsed.table.take(firsts)) if len(firsts) else firsts
     heads = [head.tobytes().hex() for head in np.split(hashes, np.cumsum(sizes)[:-1])]
-    summed = [name for name in parsed.table.column_names if name != "key"][: copies.SUMMED_COLUMNS]
+    summed = copies.own_columns(parsed.table)[: copies.SUMMED_COLUMNS]
     totals = map(
         np.sum, np.split(copies.row_hashes(parsed.table.select(summed)), starts[1:].tolist())
     )
