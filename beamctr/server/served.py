@@ -52,6 +52,8 @@ class Served:
         except tf.errors.InvalidArgumentError as error:
             cause = error.message.partition("[[{{node")[0].strip().splitlines()[-1]
             raise UserError(f"an example cannot be read: {cause}") from None
+        except UnicodeDecodeError:  # TensorFlow's own message quotes the bytes.
+            raise UserError("an example is no serialized tf.train.Example") from None
         return {name: found[name].numpy() for name in self.outputs}
 
 

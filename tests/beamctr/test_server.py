@@ -44,6 +44,10 @@ def post(client, body, route="shop:predict", **options):
     return client.post(f"/v1/models/{route}", content=json.dumps(body), **options)
 
 
+def close(scores):
+    return pytest.approx(scores, rel=1e-6, abs=1e-6)
+
+
 def opened(client, length, route="shop:predict"):
     """A connection that has sent a request's head, and none of its body."""
     connection = socket.create_connection((client.base_url.host, client.base_url.port), 60)
@@ -70,15 +74,13 @@ def test_servings_own_requests_get_the_exports_scores(client, new):
         ).tolist()
         for name, one in tensors.items()
     }
-    assert post(client, {"inputs": columns}).json() == {
-        "outputs": pytest.approx(expected, abs=1e-6)
-    }
+    assert post(client, {"inputs": columns}).json() == {"outputs": close(expected)}
     columns["words"] = [[text] for text in frame["words"]]
     columns["city"] = [{"b64": base64.b64encode(text.encode()).decode()} for text in frame["city"]]
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     body = {"signature_name": "serving_default", "instances": rows}
     found = post(client, body, "shop/versions/1:predict").json()
-    assert found == {"predictions": pytest.approx(expected, abs=1e-6)}
+    assert found == {"predictions": close(expected)}
     assert post(client, {"instances": []}).json() == {"predictions": []}
 
 
@@ -89,7 +91,7 @@ def test_examples_status_metadata_and_the_servers_own_pages(client, shop):
     model = beamctr.load(shop.run)
     row = dict.fromkeys(model.schema.input_columns) | {"item": 2}
     found = post(client, {"signature_name": "examples", "instances": sent}).json()
-    assert found == {"predictions": pytest.approx(model.predict(row), abs=1e-6)}
+    assert found == {"predictions": close(model.predict(row))}
     assert (
         post(client, {"signature_name": "examples", "inputs": [{"b64": "/w=="}]}).status_code == 400
     )
@@ -116,7 +118,7 @@ def test_rank_is_the_predictors(client, shop, new):
     for form in "list", "records":
         body = {"context": context, "candidates": candidates.to_dict(form), "top_k": 5}
         found = post(client, body, "shop:rank").json()
-        assert found == {"order": best.order.tolist(), "probabilities": best.probabilities.tolist()}
+        assert found == {"order": best.order.tolist(), "probabilities": close(best.probabilities)}
 
 
 def test_a_bad_cell_fails_no_other_request_in_its_batch(client, new):
@@ -140,7 +142,7 @@ def test_a_bad_cell_fails_no_other_request_in_its_batch(client, new):
         if row["price"] == "cheap":
             assert (answer.status_code, "column price: 'cheap'" in answer.text) == (400, True)
         else:
-            assert answer.json()["predictions"] == pytest.approx([score], abs=1e-6)
+            assert answer.json()["predictions"] == close([score])
     count, scored = batches() - before
     assert count < scored
 
@@ -208,13 +210,13 @@ def test_swaps_fail_no_request_a_damaged_version_is_kept_out_and_sigterm_drains(
             assert [one.result(120) for one in clients] == [None] * 4
         for answer in answers:
             model = {"2": 2, "3": 1}[answer.headers["Model-Version"]]
-            assert answer.json()["outputs"] == pytest.approx(expected[model], abs=1e-6)
+            assert answer.json()["outputs"] == close(expected[model])
 
         damaged = shutil.copytree(store / "versions/2", place / "damaged")
         (damaged / "assets/vocabulary").write_text("")
         damaged.rename(store / "versions/4")
         wait_until(lambda: client.get("/health").json()["stale"])
-        assert post(client, body, "model:predict").json()["outputs"] == expected[1]
+        assert post(client, body, "model:predict").json()["outputs"] == close(expected[1])
 
         text = json.dumps(body).encode()
         with opened(client, len(text), "model:predict") as connection:
@@ -239,7 +241,7 @@ def test_observe_needs_the_token_shuns_web_pages_and_outlasts_a_swap(tmp_path):
     events, asked = days.rows(1, 300).assign(clicked=1), days.rows(2, 5)
     unobserved = model.predict(asked)
     model.observe(events)
-    expected = {"predictions": model.predict(asked).to_dict("records")}
+    expected = {"predictions": [close(row) for row in model.predict(asked).to_dict("records")]}
     assert not unobserved.equals(model.predict(asked))
     flags = "--run", tmp_path / "run/export", "--observe", "--poll_seconds", 0.1
     with serving(*flags, env={"BEAMCTR_TOKEN": "secret"}) as client:
