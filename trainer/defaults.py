@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 FEW_CLICKS, MANY_CLICKS = 30_000, 300_000
+WIDE_RATE = 0.05
 
 
 def for_data(rows: int, clicks: int, own: dict[str, Any]) -> dict[str, Any]:
@@ -29,7 +30,24 @@ def for_data(rows: int, clicks: int, own: dict[str, Any]) -> dict[str, Any]:
             "rate": between(0.06, 0.03),
             "l2": between(0, 10 * variance),
         },
-        "wide_optimizer": {"name": "adagrad", "rate": between(0.05, 0.02)},
+        "wide_optimizer": {"name": "adagrad", "rate": between(WIDE_RATE, 0.02)},
         "dense_optimizer": {"name": "adam", "rate": 0.003},
     }
     return usual | {k: usual[k] | v if isinstance(v, dict) else v for k, v in own.items()}
+
+
+def for_warm_start(inherited: dict[str, Any]) -> dict[str, Any]:
+    """What a warm start changes in the earlier run's settings, unless it is given `epochs`.
+
+    A second pass over one day memorises it. The days are rather one long pass, in which nothing
+    needs a penalty, Adagrad lowers its own rates, and the dense layers only follow slowly.
+    """
+    changes: dict[str, Any] = {"epochs": 1}
+    if inherited.get("schedule") == "decay":
+        dense, wide = inherited["dense_optimizer"], inherited["wide_optimizer"]
+        changes |= {"schedule": "constant", "embedding_optimizer": {"l2": 0}}
+        if dense["name"] == "adam":
+            changes["dense_optimizer"] = {"rate": float(f"{float(dense['rate']) / 10:.2g}")}
+        if wide["name"] == "adagrad":
+            changes["wide_optimizer"] = {"rate": max(float(wide["rate"]), WIDE_RATE)}
+    return changes

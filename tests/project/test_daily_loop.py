@@ -1,6 +1,10 @@
+import itertools
+import tarfile
+
 import numpy as np
 import pytest
 
+import beamctr
 from pipeline.predictor import Predictor
 from pipeline.prepare import prepare
 from schemas.errors import UserError
@@ -81,6 +85,23 @@ def test_training_on_beats_the_stale_model(shop, today, tmp_path):
         evaluate(run, tmp_path / "data", "train")["auc"] for run in (shop.run, tmp_path / "run")
     )
     assert new > old + 0.04
+
+
+def test_small_days_end_near_retraining_on_everything(real_data, tmp_path):
+    with tarfile.open(real_data / "dac_small.tar.gz") as archive:
+        lines = archive.extractfile("train.txt").readlines()
+    edges = itertools.pairwise([0, *range(30_000, 75_001, 15_000), 100_000])
+    *days, later = (logs.save(tmp_path, b"".join(lines[a:b]), f"{a}.txt") for a, b in edges)
+    for day, log in enumerate(days):
+        before = {"extend": tmp_path / f"data{day - 1}"} if day else {}
+        prepare(log, tmp_path / f"data{day}", split="none", **before)
+        start = {"warm_start": tmp_path / f"run{day - 1}"} if day else {"epochs": 2}
+        train(tmp_path / f"data{day}", tmp_path / f"run{day}", **start)
+    beamctr.fit(days, schema="criteo", output=tmp_path / "all", split="none", epochs=2)
+    found = beamctr.compare([tmp_path / name for name in ("run3", "run0", "all")], later)
+    gain = found.set_index(["metric", "run"]).difference
+    assert gain["logloss", str(tmp_path / "run0")] > 0
+    assert gain["auc", str(tmp_path / "all")] < 0.005
 
 
 def test_other_vocabularies_or_another_model_are_refused(shop, today, tmp_path):

@@ -47,7 +47,7 @@ class Plan:
 
         # An unfinished run of format version 1 goes on as it was, with no search.
         then = merge(version_1.NAMED_CONFIGS.get(name, {}), settings)
-        then = {"oov_rate": 0} | setup.given_settings(name, then, earlier)
+        then = {"oov_rate": 0} | setup.given_settings(name, then, earlier, adapting=False)
         if (job := job_of(session.configure(then))) in jobs(f"{folder}/{HOME}"):
             return cls(then, job, None)
 

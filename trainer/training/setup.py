@@ -7,6 +7,7 @@ from schemas.errors import UserError
 from schemas.format.document import fingerprint
 from schemas.format.run import Run
 from schemas.settings import DataSettings, read_config
+from trainer import defaults
 from trainer.config import Config, merge
 from trainer.data import Data
 from trainer.heads.head import clicks_of, head_of, require_learnable
@@ -25,19 +26,27 @@ TABLE_OPTIMIZERS = ("embedding_optimizer", "wide_optimizer")
 
 
 def given_settings(
-    name: str | None, settings: dict[str, Any], earlier: str | None
+    name: str | None, settings: dict[str, Any], earlier: str | None, adapting: bool = True
 ) -> dict[str, Any]:
-    """`settings`, over the named file's, over an `earlier` run's."""
-    inherited = {}
+    """`settings`, over the named file's, over an `earlier` run's.
+
+    Without `adapting` those to a warm start, they are as format version 1 had them.
+    """
+    inherited, configured = {}, version_1.completed(read_config(name))
     if earlier:
         Run.load(earlier)
         inherited = version_1.completed(read_config(f"{earlier}/{CONFIG}"))
-        if lost := {"model", "dimension", "dense_optimizer", "seed"} - inherited.keys():
+        if (
+            lost := {"model", "dimension", "dense_optimizer", "wide_optimizer", "seed"}
+            - inherited.keys()
+        ):
             raise UserError(f"{earlier}/{CONFIG} is damaged: it has no {min(lost)}")
         # The penalty has done its work, and would now erase every id that the new rows lack.
         inherited = merge(inherited, {key: {"table_l2": 0} for key in TABLE_OPTIMIZERS})
     inherited = {key: value for key, value in inherited.items() if key not in NOT_INHERITED}
-    return merge(merge(inherited, version_1.completed(read_config(name))), settings)
+    if earlier and adapting and "epochs" not in configured | settings:
+        inherited = merge(inherited, defaults.for_warm_start(inherited))
+    return merge(merge(inherited, configured), settings)
 
 
 def require_data_as_configured(config: Config, data: Data, name: str | None) -> None:
