@@ -24,7 +24,7 @@ from pipeline.read.chunk import Chunk, chunk_rows
 from pipeline.read.job import Staged, Staging
 from pipeline.runners.engine import Engine
 from pipeline.runners.scratch import Scratch
-from pipeline.split.assign import tenths
+from pipeline.split.assign import percents
 from pipeline.split.job import plan
 from schemas.errors import UserError
 from schemas.files import storage
@@ -69,8 +69,9 @@ class Preparation:
     ) -> Manifest:
         settings, engine, scratch = self.settings, self.engine, self.scratch
         living, before = self.living, self.earlier and self.earlier.manifest
-        ready_made = {"test"} if living else {source.split for source in files if source.split}
-        ends = tenths(settings.split or "none", ready_made)
+        ends = percents(settings.split or "none", {s.split for s in files if s.split})
+        if living:  # The first day's held-out rows also choose its settings.
+            ends = (95,) if before else (90,)
         by_time = bool(settings.split == "time" and self.schema.time and ends)
         loading = threading.Thread(target=_load_later_stages)
         if sum(source.file.size for source in files) > LARGE_INPUT and not settings.max_rows:

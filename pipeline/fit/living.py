@@ -20,7 +20,7 @@ from schemas.errors import UserError
 from schemas.format.layout import Layout
 from schemas.format.manifest import Shard, Table
 
-FEWEST_ROWS = 200  # With fewer, a tenth of them says nothing about a model.
+FEWEST_ROWS = 200  # With fewer, those that are held out say nothing about a model.
 FEWEST_ALIKE = 10  # Tables with fewer rows can be alike by chance.
 
 

@@ -15,16 +15,14 @@ from schemas.schema import Schema, Split
 from schemas.settings import DataSettings
 
 TRAIN = SPLITS.index("train")
-
-
 THINNED = len(SPLITS)
 
 
-def tenths(method: Split, ready_made: set[str]) -> tuple[int, ...]:
-    """Where the main input's training rows end, and its validation rows, in tenths of it."""
+def percents(method: Split, ready_made: set[str]) -> tuple[int, ...]:
+    """Where the main input's training rows end, and its validation rows, in percent of it."""
     if method == "none" or "valid" in ready_made:
         return ()
-    return (9,) if "test" in ready_made else (8, 9)
+    return (90,) if "test" in ready_made else (80, 90)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Splitter:
 
     settings: DataSettings
     schema: Schema
-    tenths: tuple[int, ...]
+    ends: tuple[int, ...]
     rows: int
     cuts: tuple[float, ...] = ()  # The times at which splits end, if they go by a time column.
 
@@ -48,8 +46,8 @@ class Splitter:
         else:
             at_random = self.settings.split == "random"
             place = seeded.uniform(index, 2 * seed) * self.rows if at_random else index
-            for end in self.tenths:
-                splits += place >= self.rows * end // 10
+            for end in self.ends:
+                splits += place >= self.rows * end // 100
         if self.settings.keep_negatives < 1:
             dropped = seeded.uniform(index, 2 * seed + 1) >= self.settings.keep_negatives
             dropped &= negatives(graph_inputs.labels(table, self.schema), self.schema.labels)

@@ -39,7 +39,7 @@ def plan(
     rows = sum(chunk.rows for chunk in main)
     if not by_time:
         return Splitter(settings, schema, ends, rows), chunks
-    ranks = [rows * end // 10 for end in ends]
+    ranks = [rows * end // 100 for end in ends]
     found = _find_cuts(main, set(ranks), engine, scratch)
     cuts = [found[rank] for rank in ranks]
     ties = {chunk.name: tuple(cut.ties[at] for cut in cuts) for at, chunk in enumerate(main)}

@@ -16,10 +16,12 @@ DAY = 86_400
 
 
 def each_day(folder, schema, frames, forget_after=2.5 * DAY, **settings):
-    """The last tenth of each day is held out, so its rows here are blank."""
+    """Each day ends in as many blank rows as are held out."""
     settings |= {"schema": logs.save(folder, schema, "schema.yaml"), "split": "time"}
     for day, frame in enumerate(frames):
-        frame = frame.assign(y=np.arange(len(frame)) % 2).reindex(range(len(frame) * 10 // 9))
+        frame = frame.assign(y=np.arange(len(frame)) % 2).reindex(
+            range(-(-len(frame) * 100 // (95 if day else 90)))
+        )
         frame.assign(y=frame.y.fillna(0), time=DAY * (20_000 + day)).to_csv(folder / "log.csv")
         extend = folder / str(day - 1) if day else None
         living = Living(forget_after, 0, frozenset())
