@@ -4,6 +4,7 @@ Each kind of feature says what its columns are, so code that reads cells knows o
 """
 
 import dataclasses
+import functools
 import re
 from typing import Literal
 
@@ -67,7 +68,7 @@ class Column:
         joint = re.escape(self.weight_separator or "")
         return rf"(?s)^(?P<item>.*){joint} *(?P<weight>{tidying.NUMBER}) *$"
 
-    @property
+    @functools.cached_property
     def missing_numbers(self) -> list[float]:
         """The missing markers that are numbers, which match however the number is written."""
         number = re.compile(rf"{tidying.NUMBER}|[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)

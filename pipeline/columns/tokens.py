@@ -1,5 +1,6 @@
 """Turns a column of any type into tokens, working on its distinct values."""
 
+import itertools
 import contextlib
 import functools
 import re
@@ -127,3 +128,20 @@ def dictionary_array(text: pa.Array, indices: NDArray[np.integer]) -> pa.Diction
     """Tokens with the narrowest indices that will do, which keeps the scratch files small."""
     narrow = np.int8 if len(text) < 2**7 else np.int16 if len(text) < 2**15 else np.int32
     return pa.DictionaryArray.from_arrays(indices.astype(narrow, copy=False), text, safe=False)
+
+
+def divided(joined: pa.DictionaryArray, columns: int) -> list[pa.DictionaryArray]:
+    """Equally long columns that lie end to end, each with a dictionary of only its own tokens."""
+    size = len(joined.dictionary)
+    edges = size * np.arange(columns + 1)
+    codes = joined.indices.to_numpy().reshape(columns, -1) + edges[:-1, None]
+    pairs, places = np.unique(codes, return_inverse=True)
+    text, starts = joined.dictionary.take(pairs % size), np.searchsorted(pairs, edges)
+    indices = pa.array((places.reshape(codes.shape) - starts[:-1, None]).astype(np.int16).ravel())
+    rows, ends = codes.shape[1], starts.tolist()
+    return [
+        pa.DictionaryArray.from_arrays(
+            indices.slice(at * rows, rows), text.slice(start, end - start), safe=False
+        )
+        for at, (start, end) in enumerate(itertools.pairwise(ends))
+    ]

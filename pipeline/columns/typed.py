@@ -25,6 +25,8 @@ from schemas.labels import Label
 from schemas.past import Past
 
 NO_TIME = -1e300  # Before every time, so that rows without one are never tested on.
+FEW_ROWS = 512
+PLAIN = {pa.string(), pa.int64(), pa.float64(), pa.null()}  # The types of JSON's values.
 
 
 def label_key(position: int) -> str:
@@ -89,12 +91,37 @@ class _Reader:
             yield wanted.time.name, functools.partial(self._time, wanted.time)
         if schema.key and schema.key in self.raw:
             yield schema.key, functools.partial(self._key, schema.key)
-        for column in wanted.features:
-            if column.name in self.raw and not column.follows:
-                yield column.name, functools.partial(self._feature, column)
+        features = [one for one in wanted.features if one.name in self.raw and not one.follows]
+        together = self._together(features)
+        for column in features:
+            done = {column.key: together[column.name]} if column.name in together else None
+            yield column.name, done.copy if done else functools.partial(self._feature, column)
         for past in wanted.pasts:
             if past.name in self.raw:
                 yield past.name, functools.partial(self._past, past)
+
+    def _together(self, features: list[Column]) -> dict[str, Any]:
+        """A request's few rows, with the columns that are read alike taken end to end.
+
+        That saves each column's fixed cost. A fault is left for its own column to find and name.
+        """
+        alike: dict[tuple[int, pa.DataType], list[Column]] = {}
+        for column in features:
+            cells = self.raw[column.name]
+            if isinstance(cells, pa.Array) and 0 < len(cells) <= FEW_ROWS and cells.type in PLAIN:
+                alike.setdefault((self.wanted.rules[column.name], cells.type), []).append(column)
+        found: dict[str, Any] = {}
+        for first, *others in alike.values():
+            if others and not first.items and first.holds != "seconds":
+                names, faults = [column.name for column in (first, *others)], Faults()
+                cells = pa.concat_arrays([self.raw[name] for name in names])
+                if first.holds == "token":
+                    parts = tokens.divided(tokens.tokens(cells, first, faults), len(names))
+                else:
+                    values = numerals.checked(cells, first, self.decimal, faults)
+                    parts = list(values.reshape(len(names), -1))
+                found |= {} if faults else zip(names, parts, strict=True)
+        return found
 
     def _label(self, name: str, label: Label) -> dict[str, Any]:
         schema, faults, key = self.wanted.schema, self.faults, label_key(len(self._labels))

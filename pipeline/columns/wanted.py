@@ -47,6 +47,15 @@ class Wanted:
         return [self.formats.apply(column) for column in columns]
 
     @functools.cached_property
+    def rules(self) -> dict[str, int]:
+        """A number for each feature, which is equal for those whose cells are read alike."""
+        numbers: dict[Column, int] = {}
+        return {
+            column.name: numbers.setdefault(dataclasses.replace(column, name=""), len(numbers))
+            for column in self.features
+        }
+
+    @functools.cached_property
     def pasts(self) -> list[Past]:
         apply = self.formats.apply
         return [

@@ -3,13 +3,14 @@
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 from numpy.typing import NDArray
 
 from pipeline.encode import graph_inputs
 from pipeline.encode.graph_inputs import Arrays, Columns
 from schemas.format.manifest import Manifest
 from schemas.format.outcomes import predictions
-from schemas.graph.transform import as_tensors, load_saved_model
+from schemas.graph.transform import load_saved_model
 
 BATCH_ROWS = 2048
 
@@ -31,7 +32,7 @@ class Exported:
         return self._model.weights[0].numpy()
 
     def lookup_joined(self, tokens: Arrays) -> Arrays:
-        return self._lookup(as_tensors(tokens))
+        return _call(self._lookup, tokens)
 
     def inputs(self, columns: Columns, rows: int) -> Arrays:
         """Typed columns with their tokens looked up."""
@@ -41,7 +42,7 @@ class Exported:
         logits = []
         for start in range(0, len(inputs["token_ids"]), BATCH_ROWS):
             part = {name: values[start : start + BATCH_ROWS] for name, values in inputs.items()}
-            logits.append(self._logits(as_tensors(part)).numpy().ravel())
+            logits.append(_call(self._logits, part).numpy().ravel())
         return logits
 
     def outputs(self, logits: list[NDArray[Any]]) -> dict[str, Floats]:
@@ -49,3 +50,9 @@ class Exported:
         labels, scales = self._labels, self.trained_on.scales
         joined = np.concatenate([np.zeros(0, np.float32), *logits]).reshape(-1, len(labels))
         return predictions(joined, labels, scales, lambda one: np.exp(-np.logaddexp(0, -one)))
+
+
+def _call(trace: Any, arrays: Arrays) -> Any:
+    """Skips TensorFlow's checks of the arguments, which take as long as a small batch does."""
+    tensors = [tf.constant(arrays[name]) for name in sorted(arrays)]
+    return trace._call_flat(tensors, trace.captured_inputs)
