@@ -1,8 +1,8 @@
 """Turns a column of any type into tokens, working on its distinct values."""
 
-import itertools
 import contextlib
 import functools
+import itertools
 import re
 import uuid
 from typing import Any

@@ -25,6 +25,8 @@ class Given:
 
     def __init__(self, schema: Schema, names: list[str]) -> None:
         self._names, self._separators = names, separators(schema)
+        self._numbers = {column.name for column in schema.read if column.holds == "number"}
+        self._numbers |= {column.weights for column in schema.read if column.weights}
         self._structs = {name.split(".")[0].casefold() for name in self._names if "." in name}
 
     def columns(self, rows: Any, one_row: bool = False) -> dict[str, Any]:
@@ -33,7 +35,10 @@ class Given:
             named = self._from_dict(self._named(dict(rows)), one_row)
         else:
             named = self._named(_by_column(rows) or {name: [] for name in self._names})
-        arrays = {n: as_array(values, self._separators.get(n, "|")) for n, values in named.items()}
+        arrays = {
+            name: as_array(values, self._separators.get(name, "|"), name in self._numbers)
+            for name, values in named.items()
+        }
         for name, values in arrays.items():
             if pa.types.is_nested(values.type) and name not in self._separators:
                 raise UserError(
@@ -96,7 +101,7 @@ def flattened(name: str, cells: Any) -> Iterator[tuple[str, Any]]:
         yield name, cells
 
 
-def as_array(values: Any, separator: str = "|") -> Any:
+def as_array(values: Any, separator: str = "|", numbers: bool = False) -> Any:
     """Values as an Arrow column. Mixed ones become text, so that none changes another's meaning."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
@@ -107,6 +112,7 @@ def as_array(values: Any, separator: str = "|") -> Any:
             array = pa.array(values, from_pandas=True)
             if "<pandas." not in str(array.type):  # Intervals and periods are tokens, as text.
                 return array
+    values = list(map(_unmistakable, values)) if numbers else values
     present = [cell for cell in values if is_several(cell) or _text(cell) is not None]
     if present and all(isinstance(cell, Mapping) for cell in present):
         rows = [cell if isinstance(cell, Mapping) else {} for cell in values]
@@ -161,6 +167,13 @@ def _are_alike(values: Sequence[Any]) -> bool:
     if len(kinds) > 1 and not any(isinstance(cell, float) and cell == cell for cell in values):
         kinds.discard(float)  # They are all NaN.
     return len(kinds) <= 1 or kinds == {int, float}
+
+
+def _unmistakable(cell: Any) -> Any:
+    """A number as text, in which 1.234 cannot be taken for a thousand."""
+    if isinstance(cell, list | tuple | np.ndarray):
+        return list(map(_unmistakable, cell))
+    return f"{cell:.17e}" if isinstance(cell, float | np.floating) and np.isfinite(cell) else cell
 
 
 def _items(cell: Any, separator: str) -> list[str | None]:

@@ -7,6 +7,8 @@ import pytest
 
 from pipeline.predictor import Predictor
 from schemas.errors import UserError
+from tests import logs
+from trainer.train import train
 
 
 def test_the_python_api_takes_each_kind_of_table(shop, new):
@@ -63,3 +65,13 @@ def test_a_context_is_one_row_in_any_form(shop, new):
         assert ranking.probabilities == pytest.approx(expected[:1], abs=1e-6)
     with pytest.raises(UserError, match="must be one row"):
         predictor.rank(frame[:2], first[["item"]])
+
+
+def test_a_number_beside_text_keeps_its_value_where_decimals_have_commas(tmp_path):
+    schema = "label: y\ndecimal: ','\nfeatures: [numeric: price]"
+    logs.prepared(tmp_path, schema, {"price": [f"{n},5" for n in range(0, 2000, 10)]})
+    train(tmp_path / "data", tmp_path / "run", model="lr", epochs=1)
+    model = Predictor(tmp_path / "run")
+    assert model.predict({"price": [1.234, "3,5"]}) == pytest.approx(
+        model.predict({"price": [1.234, 3.5]})
+    )
