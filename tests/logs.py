@@ -194,12 +194,20 @@ def records(folder, split):
             for name, feature in tf.train.Example.FromString(record).features.feature.items():
                 parts.setdefault(name, []).append(feature.bytes_list.value[0])
     kinds = {"ids": "<i4", "group": "<i8"}
-    return {
+    lists = {
+        name: np.frombuffer(b"".join(parts.pop(name)), "<i4") for name in [*parts] if "/" in name
+    }
+    found = {
         name: np.frombuffer(b"".join(blocks), kinds.get(name, "<f4")).reshape(
             manifest["rows"][split], -1
         )
         for name, blocks in parts.items()
     }
+    for at, field in enumerate(f for f in manifest["fields"] if f["kind"] in ("items", "ages")):
+        padded = np.full((len(found["ids"]), field["width"]), field["start"], np.int32)
+        padded[np.arange(field["width"]) < lists[f"lengths/{at}"][:, None]] = lists[f"items/{at}"]
+        found["ids"] = np.hstack([found["ids"], padded])
+    return found
 
 
 def vocabulary(folder):

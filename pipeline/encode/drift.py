@@ -31,8 +31,9 @@ def tally(
     layout: Layout,
     ranges: Sequence[Range],
     first_added: int | None = None,
+    lists: Sequence[Any] = (),
 ) -> Tallies:
-    """Counts from rows as `graph_inputs.row_inputs` lays them out."""
+    """Counts from rows as `graph_inputs.row_inputs` lays them out, and any `past_lists`."""
     ids, fields = rows["token_ids"], layout.token_fields
     count, tallies = len(ids), list[Tallies]()
     starts = np.repeat([field.start for field in fields], [field.width for field in fields])
@@ -58,9 +59,14 @@ def tally(
     blanks = _count(np.isnan(rows["seconds"])).tolist()
     for column, blank in zip(layout.row_inputs["seconds"].columns, blanks, strict=True):
         tallies.append({column.name: Tally(count, blank)})
-    for field in (field for field in layout.past_fields if field.name == field.column):
-        newest = rows[PAST_IDS][:, field.slot - layout.first_past_slot]
-        tallies.append({field.name: Tally(count, int((newest == field.start).sum()))})
+    for at, field in enumerate(layout.past_fields):
+        if field.name == field.column:
+            empty = (
+                np.asarray(lists[at].value_lengths()) == 0
+                if lists
+                else rows[PAST_IDS][:, field.slot - layout.first_past_slot] == field.start
+            )
+            tallies.append({field.name: Tally(count, int(empty.sum()))})
     return add(tallies)
 
 

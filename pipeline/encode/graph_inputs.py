@@ -62,10 +62,12 @@ def look_up(texts: list[pa.Array], sources: list[int], lookup: Lookup) -> Arrays
     return {name: np.asarray(values) for name, values in found.items()}
 
 
-def row_inputs(typed: Columns, rows: int, layout: Layout, lookup: Lookup) -> Arrays:
+def row_inputs(
+    typed: Columns, rows: int, layout: Layout, lookup: Lookup, past: Callable[..., Any] = past_ids
+) -> Arrays:
     """The inputs of `Transform.encode`, from typed columns.
 
-    `lookup` gets each column's distinct tokens once.
+    `lookup` gets each column's distinct tokens once, and `past` lays out the histories.
     """
     fields = token_fields(typed, layout)
     encoded = {field.name: token_column(typed[f"token/{field.name}"]) for field in fields}
@@ -84,7 +86,7 @@ def row_inputs(typed: Columns, rows: int, layout: Layout, lookup: Lookup) -> Arr
 
     inputs = layout.assemble(cells, functools.partial(_side_by_side, rows))
     if layout.pasts:
-        inputs[PAST_IDS] = past_ids(typed, rows, layout, functools.partial(cells, "token_ids"))
+        inputs[PAST_IDS] = past(typed, rows, layout, functools.partial(cells, "token_ids"))
     return inputs
 
 

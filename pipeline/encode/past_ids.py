@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.columns.arrays import whole
@@ -50,3 +51,29 @@ def past_ids(
                 ages = np.asarray(whole(typed[past.ages.key]).flatten()).reshape(-1, first.items)
                 np.copyto(slots(past.ages), age_buckets(ages) + start(past.ages), where=given)
     return ids
+
+
+def past_lists(
+    typed: Mapping[str, Any], rows: int, layout: Layout, ids_of: Callable[[Column], Ids]
+) -> list[pa.ListArray]:
+    """The same as a list for each field and row, without the padding."""
+    fields = layout.past_fields
+    if not any(past.columns[0].key in typed for past in layout.pasts):
+        built = [whole(typed[column.ids_key]) for past in layout.pasts for column in past.inputs]
+        return [
+            _lists(
+                one.value_lengths(),
+                np.add(one.flatten(), field.start * (field.kind == "ages"), dtype=np.int32),
+            )
+            for field, one in zip(fields, built, strict=True)
+        ]
+    padded, lists = past_ids(typed, rows, layout, ids_of), []
+    for field in fields:
+        own = padded[:, field.slot - layout.first_past_slot :][:, : field.width]
+        kept = np.logical_or.accumulate(own[:, ::-1] != field.start, axis=1)[:, ::-1]
+        lists.append(_lists(kept.sum(axis=1), own[kept]))
+    return lists
+
+
+def _lists(lengths: Any, ids: Ids) -> pa.ListArray:
+    return pa.ListArray.from_arrays(np.append(0, np.cumsum(lengths)).astype(np.int32), ids)

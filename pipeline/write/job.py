@@ -61,15 +61,17 @@ class Encoding:
         engine.run("write", job, self.scratch, rows)
         return tasks.results(pieces), sum(keys.results()) if keys else 0
 
+    @property
+    def _packed(self) -> bool:
+        return self.splitter.settings.records == "packed"
+
     def _encode(
         self, loaded: Shared, keys: Shuffle | None, records_each: int, number: int, chunk: Chunk
     ) -> dict[str, Any]:
         transform = loaded.acquire(lambda: open_transform(self.draft, self.layout, self.formats))
         table = chunk.load(self.scratch)
-        encoder, splits = (
-            Encoder(table, chunk.rows, transform, self.layout),
-            self.splitter.assign(chunk, table),
-        )
+        encoder = Encoder(table, chunk.rows, transform, self.layout, self._packed)
+        splits = self.splitter.assign(chunk, table)
         if keys:
             keys.save(number, *shared_keys.of_chunk(table, splits))
         shards = {}
@@ -85,18 +87,21 @@ class Encoding:
 
     def _write(self, path: str, encoder: Encoder, rows: Rows, count: int) -> dict[str, Any]:
         bounds = len(rows) * np.arange(count + 1) // count
-        step = max(1, SLICE_CELLS // self.layout.row_cells * count // len(rows))
-        packed, tallies = self.splitter.settings.records == "packed", []
+        packed, tallies = self._packed, []
+        cells = self.layout.row_cells - self.layout.past_slots * packed * 7 // 8
+        step = max(1, SLICE_CELLS // cells * count // len(rows))
 
         def serialized() -> Iterable[bytes]:
             for first in range(0, count, step):
                 edges = bounds[first : first + step + 1]
-                tensors, tally = encoder.encode(
+                tensors, lists, tally = encoder.encode(
                     rows[edges[0] : edges[-1]], self.ranges, self.first_added
                 )
                 tallies.append(tally)
                 yield from (
-                    records.pack(tensors, edges - edges[0]) if packed else as_examples(tensors)
+                    records.pack(tensors, lists, edges - edges[0])
+                    if packed
+                    else as_examples(tensors)
                 )
 
         with storage.writing(f"{self.draft}/{path}") as draft:

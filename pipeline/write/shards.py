@@ -12,7 +12,8 @@ from tfx_bsl.coders.example_coder import RecordBatchToExamples
 from pipeline.columns.typed import hashes
 from pipeline.encode import drift, graph_inputs
 from pipeline.encode.graph_inputs import Columns
-from schemas.format.layout import Layout
+from pipeline.encode.past_ids import past_ids, past_lists
+from schemas.format.layout import PAST_IDS, Layout
 from schemas.format.manifest import Range, Totals
 from schemas.format.outcomes import Moments, negatives
 from schemas.graph.transform import Transform, as_tensors
@@ -27,22 +28,30 @@ Rows = NDArray[np.intp]
 class Encoder:
     """Encodes rows of one chunk, whose distinct tokens it looks up once."""
 
-    def __init__(self, table: Columns, rows: int, transform: Transform, layout: Layout) -> None:
-        self._transform, self._layout = transform, layout
-        self._roles = _roles(table, layout.schema)
+    def __init__(
+        self, table: Columns, rows: int, transform: Transform, layout: Layout, packed: bool
+    ) -> None:
+        self._layout, self._roles = layout, _roles(table, layout.schema)
+        self._encode = transform.encode_own if packed else transform.encode
         self._inputs = graph_inputs.row_inputs(
-            table, rows, layout, lambda tokens: transform.lookup_joined(as_tensors(tokens))
+            table,
+            rows,
+            layout,
+            lambda tokens: transform.lookup_joined(as_tensors(tokens)),
+            past_lists if packed else past_ids,
         )
+        self._lists: Any = self._inputs.pop(PAST_IDS, []) if packed else []
 
     def encode(
         self, rows: Rows, ranges: tuple[Range, ...], first_added: int | None
-    ) -> tuple[Tensors, drift.Tallies]:
+    ) -> tuple[Tensors, list[pa.ListArray], drift.Tallies]:
+        """For packed records, histories come apart from the other tensors, as lists."""
         inputs = {name: values.take(rows, axis=0) for name, values in self._inputs.items()}
-        encoded = self._transform.encode(as_tensors(inputs))
+        encoded, lists = self._encode(as_tensors(inputs)), [one.take(rows) for one in self._lists]
         tensors = {name: np.asarray(tensor) for name, tensor in encoded.items()}
         tensors |= {name: values.take(rows, axis=0) for name, values in self._roles.items()}
-        tally = drift.tally(inputs, self._layout, ranges, first_added)
-        return {name: tensors[name] for name in self._layout.tensors}, tally
+        tally = drift.tally(inputs, self._layout, ranges, first_added, lists)
+        return {name: tensors[name] for name in self._layout.tensors}, lists, tally
 
     def totals(self, rows: Rows, keep_negatives: float) -> Totals:
         """Of rows among which that share of the negatives is left."""

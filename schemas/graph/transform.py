@@ -94,11 +94,18 @@ class Transform(tf.Module):
             """Tokens as the vocabulary file spells them."""
             return graph(tokens)["token_keys"]
 
-        def encode(rows: Tensors) -> Tensors:
-            found = graph({name: rows[name] for name in layout.row_inputs})
-            parts = [rows["token_ids"], tf.cast(found["other_ids"], tf.int32)]
-            ids = tf.concat([*parts, rows[PAST_IDS]] if layout.pasts else parts, axis=1)
+        def encode_own(rows: Tensors) -> Tensors:
+            """All but the ids of histories and sequences."""
+            found = graph(rows)
+            ids = tf.concat([rows["token_ids"], tf.cast(found["other_ids"], tf.int32)], axis=1)
             return {"ids": ids, "numbers": found["numbers"], "item_weights": found["item_weights"]}
+
+        def encode(rows: Tensors) -> Tensors:
+            found = self.encode_own({name: rows[name] for name in layout.row_inputs})
+            past = (
+                {"ids": tf.concat([found["ids"], rows[PAST_IDS]], axis=1)} if layout.pasts else {}
+            )
+            return found | past
 
         def transform_fn(raw: Tensors) -> Tensors:
             """tf.Transform calls the function of this name, and has no integers but int64."""
@@ -114,6 +121,8 @@ class Transform(tf.Module):
             lookup_joined, input_signature=[JOINED_TOKENS], autograph=False
         )
         self.keys = tf.function(keys, input_signature=[TOKENS], autograph=False)
+        own_specs = {name: row_specs(layout)[name] for name in layout.row_inputs}
+        self.encode_own = tf.function(encode_own, input_signature=[own_specs], autograph=False)
         self.encode = tf.function(encode, input_signature=[row_specs(layout)], autograph=False)
 
 
