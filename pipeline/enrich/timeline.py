@@ -32,12 +32,21 @@ def without_idle_keys(events: pa.Table, idle: float) -> pa.Table:
     return events.filter(np.repeat(active, np.diff(lasts, prepend=-1)))
 
 
+def _stable_order(times: Times) -> Places:
+    """Periods are few, and NumPy sorts their 16-bit ranks in linear time."""
+    if len(pd.unique(times[:: max(1, len(times) // 4096)])) < 1024:
+        codes, distinct = pd.factorize(times, sort=True)
+        if len(distinct) < 2**16:
+            return np.argsort(codes.astype(np.uint16), kind="stable")
+    return np.argsort(times, kind="stable")
+
+
 class Timeline:
     """`events` has each key's rows together, from the earliest on. Ties keep their order."""
 
     def __init__(self, events: pa.Table) -> None:
         owners, keys = pd.factorize(np.asarray(events["key"]))
-        by_time = np.argsort(np.asarray(events["time"]), kind="stable")
+        by_time = _stable_order(np.asarray(events["time"]))
         ranked = np.sort(owners[by_time] << 32 | np.arange(len(owners)))
         self.events = events.take(by_time[ranked & 0xFFFFFFFF])
         self.owners, self.times = ranked >> 32, np.asarray(self.events["time"])
