@@ -53,7 +53,7 @@ class Guard:
         self._requests += posted
         try:
             headers = dict(scope["headers"])
-            if scope["path"] not in OPEN_PATHS:
+            if posted or scope["path"] not in OPEN_PATHS:
                 self._check_sender(headers)
             if posted:
                 if self._requests > self._options.max_queue:

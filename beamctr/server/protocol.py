@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pydantic_core
 
+from beamctr.server.options import Options
 from pipeline.columns.tokens import bytes_as_text
 from pipeline.ranking import Floats
 from pipeline.read.in_memory import separators
@@ -42,13 +43,15 @@ def parse(body: bytes, *keys: str) -> dict[str, Any]:
 class Reader:
     """A column may go by its own name or by its input's. Any other key is passed over."""
 
-    def __init__(self, schema: Schema, max_rows: int) -> None:
-        own = [*schema.input_columns, *schema.added_columns, *schema.event_columns]
-        own += [name.partition(".")[0] for name in own]  # The structs that hold nested columns.
-        self._names = {input_name(name): name for name in own} | {name: name for name in own}
+    def __init__(self, schema: Schema, options: Options) -> None:
         self._inputs = {n for column in schema.inputs for n in (column.name, column.weights) if n}
+        own = [*schema.input_columns, *schema.added_columns, *schema.event_columns]
+        self.export_only = self._inputs - set(own)  # A sequence's ages, where the log has times.
+        own += [*self.export_only, *(name.partition(".")[0] for name in own)]  # And the structs.
+        self._names = {input_name(name): name for name in own} | {name: name for name in own}
         self._keys = [name for name in schema.input_columns if name not in self._inputs]
-        self._lists, self._max_rows = separators(schema).keys(), max_rows
+        self._weights = {column.weights for column in schema.inputs}
+        self._lists, self._options = separators(schema).keys(), options
 
     def predict(self, request: dict[str, Any]) -> Rows:
         """Where there is only one input, a request need not name it."""
@@ -74,6 +77,8 @@ class Reader:
         if count and not cells:
             raise UserError("the candidates have none of the model's columns")
         shared = self.rows([context], "context").cells
+        if count * len(pydantic_core.to_json(shared)) > self._options.max_body_bytes:
+            raise TooLargeError("the context, once for each candidate, is past --max_body_bytes")
         return Rows({name: cell * count for name, cell in shared.items()} | cells, count)
 
     def rows(self, given: Any, key: str) -> Rows:
@@ -101,6 +106,13 @@ class Reader:
         for name, values in cells.items():
             if name in self._lists or dict in map(type, values):
                 cells[name] = [_plain(cell, name in self._lists) for cell in values]
+            if name in self._weights:  # The export takes NaN for 1.
+                cells[name] = [
+                    [1.0 if item != item else item for item in cell]
+                    if isinstance(cell, list)
+                    else cell
+                    for cell in cells[name]
+                ]
         return Rows(cells, count)
 
     def examples(self, request: dict[str, Any]) -> list[bytes]:
@@ -113,8 +125,8 @@ class Reader:
         raise UserError('the signature `examples` takes a list of {"b64": "..."}')
 
     def _counted(self, rows: list[Any]) -> int:
-        if len(rows) > self._max_rows:
-            raise TooLargeError(f"{len(rows):,} rows are more than --max_rows, {self._max_rows:,}")
+        if len(rows) > (most := self._options.max_rows):
+            raise TooLargeError(f"{len(rows):,} rows are more than --max_rows, {most:,}")
         return len(rows)
 
 

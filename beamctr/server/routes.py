@@ -60,7 +60,11 @@ class Routes:
         served, given = self._served(request), _body(request, "instances", "inputs")
         signature = given.get("signature_name") or protocol.DEFAULT
         if signature == protocol.DEFAULT:
-            outputs = await self._scores(served, served.reader.predict(given))
+            rows = served.reader.predict(given)
+            if served.reader.export_only.isdisjoint(rows.cells):
+                outputs = await self._scores(served, rows)
+            else:
+                outputs = await self._batcher.call(lambda: served.of_inputs(rows.cells))
         elif signature == protocol.EXAMPLES:
             examples = served.reader.examples(given)
             outputs = await self._batcher.call(lambda: served.of_examples(examples))

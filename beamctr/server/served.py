@@ -1,6 +1,7 @@
 """The version that answers requests, and its replacement by a newer one."""
 
 import asyncio
+import contextlib
 import functools
 import gc
 import posixpath
@@ -13,12 +14,13 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from beamctr.server.batching import Batcher
 from beamctr.server.monitoring import Monitor
 from beamctr.server.options import Options
-from beamctr.server.protocol import EXAMPLES, Reader
+from beamctr.server.protocol import DEFAULT, EXAMPLES, Cells, Reader
 from pipeline.predictor import Predictor
 from pipeline.ranking import Floats
 from schemas.errors import UserError
 from schemas.files import storage
 from schemas.files.output import SAVED_MODEL
+from schemas.format.layout import input_name
 from schemas.format.ledger import VERSIONS, Ledger
 from schemas.format.outcomes import output_names
 from schemas.format.run import Run, find_export
@@ -34,7 +36,7 @@ class Served:
         name = posixpath.basename(export)
         self.number = int(name) if name.isdecimal() else 1
         self.model = Predictor(export)
-        self.reader = Reader(self.model.schema, options.max_rows)
+        self.reader = Reader(self.model.schema, options)
         self.outputs = output_names(self.model.schema.labels)
         (graph,) = SavedModel.FromString(storage.read(f"{export}/{SAVED_MODEL}")).meta_graphs
         self.signatures = {
@@ -45,6 +47,23 @@ class Served:
         }
         self.model.outputs({name: [None] for name in self.model.schema.input_columns})
         self.of_examples([b""])
+
+    def of_inputs(self, cells: Cells) -> dict[str, Floats]:
+        """The scores of the export itself, for inputs that are not columns of the log."""
+        signature, tensors = self.model.signatures[DEFAULT], {}
+        given = {input_name(name): values for name, values in cells.items()}
+        for name, spec in signature.structured_input_signature[1].items():
+            try:
+                own = [
+                    [c] if spec.shape.rank == 2 and isinstance(c, str) else c for c in given[name]
+                ]
+                tensors[name] = tf.ensure_shape(tf.constant(own, spec.dtype), spec.shape)
+            except (KeyError, TypeError, ValueError, tf.errors.InvalidArgumentError):
+                raise UserError(
+                    f"the input {name} must be {spec.dtype.name} of shape {spec.shape}"
+                ) from None
+        found = signature(**tensors)
+        return {name: found[name].numpy() for name in self.outputs}
 
     def of_examples(self, examples: list[bytes]) -> dict[str, Floats]:
         try:
@@ -68,7 +87,15 @@ class Versions:
             monitor,
         )
         self._tried, self._polls, self.error = self._newest(), 0, ""
-        self._swap(Served(self._tried[0], options))
+        self._live_from = self._tried
+        try:
+            self._swap(Served(self._tried[0], options))
+        except UserError as error:
+            if not (older := self._older()):
+                raise
+            self._swap(older)
+            self._live_from, self.error = ("", None), str(error)
+            log.error("Keeping version %s: %s", older.number, error)
 
     async def follow(self) -> None:
         while True:
@@ -96,6 +123,16 @@ class Versions:
             folder = Run.locate(self._folder)  # While a run is replaced, that is its draft.
             export = self._folder + find_export(folder).removeprefix(folder)
         return export, storage.find(f"{export}/{SAVED_MODEL}")
+
+    def _older(self) -> Served | None:
+        """The highest whole version under a damaged one."""
+        folder, newest = posixpath.split(self._tried[0])
+        if self._tried[0] != self._folder:
+            numbers = (int(name) for name in storage.entries(folder) if name.isdecimal())
+            for number in sorted((one for one in numbers if one < int(newest)), reverse=True):
+                with contextlib.suppress(UserError):
+                    return Served(f"{folder}/{number}", self._options)
+        return None
 
     def _load_if_new(self) -> Served | None:
         self._polls += 1

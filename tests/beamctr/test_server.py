@@ -165,6 +165,12 @@ def test_a_bad_cell_fails_no_other_request_in_its_batch(client, new):
         ("rank", '{"candidates": [{"item": 1}], "top_k": "2"}', 400, "top_k"),
         ("rank", '{"candidates": [{"item": 1}], "weights": {"sale": 1}}', 400, "unknown label"),
         ("rank", '{"candidates": [{"itme": 1}]}', 400, "none of the model's columns"),
+        (
+            "rank",
+            json.dumps({"context": {"user": "u" * 1000}, "candidates": {"item": [1] * 800}}),
+            413,
+            "context",
+        ),
         ("observe", "{}", 403, "--observe"),
     ],
     ids=lambda value: str(value)[:24] if isinstance(value, str | int) else "chunks",
@@ -227,6 +233,20 @@ def test_swaps_fail_no_request_a_damaged_version_is_kept_out_and_sigterm_drains(
             assert connection.recv(12) == b"HTTP/1.1 200"
         assert client.process.wait(60) == 0
         assert "Keeping version 3" in client.process.stderr.read()
+
+
+def test_a_restart_passes_over_a_damaged_version_and_a_sequence_may_come_with_its_ages(
+    sequences, tmp_path
+):
+    beamctr.train(sequences / "data", tmp_path, epochs=1, hidden=[8])
+    (shutil.copytree(tmp_path / "export/1", tmp_path / "export/2") / "assets/vocabulary").unlink()
+    row = {"item": "1", "shop": "1", "recent": ["2", "1"], "recent_shops": ["2", "1"]}
+    logged = row | {"time": 1_700_009_000, "seen": [1_700_000_000, 1_700_008_900]}
+    expected = {"predictions": close(beamctr.load(tmp_path).predict(logged))}
+    with serving("--run", tmp_path / "export") as client:
+        assert client.get("/health").json() == {"status": "ok", "version": 1, "stale": True}
+        for sent in logged, row | {"recent_age": [9000, 100]}:
+            assert post(client, {"instances": [sent]}, "model:predict").json() == expected
 
 
 def test_observe_needs_the_token_shuns_web_pages_and_outlasts_a_swap(tmp_path):
