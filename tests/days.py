@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import expit
 
 SCHEMA = "label: clicked\ntime: time\nfeatures: [categorical: [ad, site]]"
-SMALL = {"hidden": [8], "dimension": 4, "epochs": 1, "batch_size": 128, "settle_seconds": 0}
+SMALL = {"hidden": [8], "dimension": 4, "epochs": 2, "batch_size": 128, "settle_seconds": 0}
 START = 1_700_006_400
 
 

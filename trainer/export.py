@@ -1,5 +1,6 @@
 """The exported SavedModel: the transform graph and the trained weights, behind raw columns."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -14,7 +15,7 @@ from trainer.data import Data
 from trainer.layers.network import Batch, Network
 
 
-def export(network: Network, data: Data, path: str) -> None:
+def export(network: Network, data: Data, path: str, trained_before: Sequence[str] = ()) -> None:
     """Writes a SavedModel that needs nothing but TensorFlow."""
     layout = network.layout
     module = tf.Module()
@@ -57,6 +58,9 @@ def export(network: Network, data: Data, path: str) -> None:
         for part in (part for parts in data.manifest.state.values() for part in parts):
             storage.copy(f"{data.folder}/{part.path}", f"{local}/{EXPORT_EXTRAS}/{part.path}")
         data.require_unchanged()
-        own = {"checksums": checksums(local, storage.names(local))}
+        own = {
+            "checksums": checksums(local, storage.names(local)),
+            "trained_before": tuple(trained_before),
+        }
         data.manifest.model_copy(update=own).save(f"{local}/{EXPORT_EXTRAS}")
         storage.copy_folder(local, path)

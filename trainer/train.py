@@ -114,7 +114,7 @@ def finish(
         parent=parent.metrics if parent else None,
         lineage=parent.lineage(output.folder) if parent else (),
     )
-    export(network, data, f"{output.draft}/{run.export}")
+    export(network, data, f"{output.draft}/{run.export}", parent.tables if parent else ())
     page = render(run, config, data, network, loop.logits, state, scores, parent)
     storage.write(f"{output.draft}/{REPORT}", page)
     storage.write(f"{output.draft}/{CONFIG}", yaml.safe_dump(config.to_dict(), sort_keys=False))

@@ -2,17 +2,14 @@
 
 import signal
 import sys
-from typing import TYPE_CHECKING
 
+from beamctr.store.outcome import Update
 from beamctr.store.policy import Policy
 from pipeline import flags
 from schemas.settings import DataSettings
 from schemas.terminal import command
 from trainer.config import Config, assignments, merge
 from trainer.report import metric_rows
-
-if TYPE_CHECKING:
-    from beamctr.store.updating import Update
 
 MOST_SHOWN = 3
 
@@ -48,7 +45,7 @@ def main(name: str) -> None:
     sys.exit(REFUSED if done.refusals else 0)
 
 
-def _lines(done: "Update", store: str) -> list[str]:
+def _lines(done: Update, store: str) -> list[str]:
     measured = metric_rows.splits(done.run) if done.run else {}
     lines = [metric_rows.metrics("split", measured)] if measured else []
     lines += [f"check: {one}" for one in done.checks] + [f"note: {one}" for one in done.notes]
@@ -63,7 +60,7 @@ def _lines(done: "Update", store: str) -> list[str]:
         lines.append(f"Published {store}/versions/{done.version} from {_some(done.files)}")
         lines.append(f"report: {store}/runs/{done.version}/report.html")
     elif done.refusals:
-        lines.append("The live version stays. Mend or remove the files, or pass --retry or --force")
+        lines.append("Mend or remove the files, or pass --retry or --force")
     else:
         lines.append("No new files to take")
     return lines

@@ -58,6 +58,7 @@ def sort(files: list[File], ledger: Ledger, settle_seconds: float, retry: bool) 
     taken, waiting = {file.content for file in accepted}, {file.content for file in held}
     versions, repeats = {f.path: at for f, at in accepted.items()}, set(ledger.copies)
     finished = set(whole([file for file in files if file not in known], settle_seconds))
+    chosen = set()
     for found in files:
         if found not in known and found not in finished:
             arrivals.unfinished.append(found.path)
@@ -68,9 +69,9 @@ def sort(files: list[File], ledger: Ledger, settle_seconds: float, retry: bool) 
             arrivals.held += [file.path] * (file.content not in taken)
         elif file.path in versions and file not in repeats and not retry:
             arrivals.changed[file] = versions[file.path]
-        elif file not in repeats or retry:
+        elif (file not in repeats or retry) and file.content not in chosen:
             arrivals.new.append(file)
-            taken.add(file.content)
+            chosen.add(file.content)
     return arrivals
 
 

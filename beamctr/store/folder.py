@@ -7,11 +7,12 @@ command begins by settling, which finishes whatever a killed one had decided.
 import contextlib
 import json
 import os
+from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
-from beamctr.store.policy import RECENT_DAYS, Policy
+from beamctr.store.policy import FEWEST_RECENT, MOST_RECENT, RECENT_ROWS, Policy
 from schemas.errors import UserError
 from schemas.files import storage
 from schemas.files.lock import locked
@@ -39,6 +40,7 @@ def policy_of(settings: dict[str, Any]) -> Policy:
 class Store:
     def __init__(self, folder: str) -> None:
         self.folder, self.ledger = folder, read_ledger(folder)
+        self.just_published: Version | None = None
 
     @classmethod
     @contextlib.contextmanager
@@ -60,7 +62,9 @@ class Store:
         return self.ledger.versions[-policy_of(self.ledger.settings).keep_versions :]
 
     def recent(self) -> list[Version]:
-        return list(islice(self.ledger.lineage(), RECENT_DAYS))
+        recent = list(islice(self.ledger.lineage(), MOST_RECENT))
+        rows = list(accumulate(version.held_out_rows for version in recent))
+        return recent[: max(FEWEST_RECENT, 1 + bisect_left(rows, RECENT_ROWS))]
 
     def commit(self, **changes: Any) -> None:
         """Changes the ledger. An update that was pending ends, unless the changes name one."""
@@ -82,7 +86,7 @@ class Store:
         target, folder = f"{self.folder}/{VERSIONS}/{version.number}", self.run(version.run)
         if storage.is_file(f"{target}/{SAVED_MODEL}"):
             return
-        run = Run.load(folder)
+        run, self.just_published = Run.load(folder), version
         for name in storage.names(f"{folder}/checkpoints"):
             if f"checkpoints/{name}" != run.checkpoint:
                 storage.remove(f"{folder}/checkpoints/{name}")

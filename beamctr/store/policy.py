@@ -7,7 +7,9 @@ from pydantic import Field, NonNegativeFloat
 from schemas.past import duration_or
 from schemas.validation import Settings
 
-RECENT_DAYS = 3  # The accepted updates on whose held-out rows a new model must hold its own.
+# A new model must hold its own on the held-out rows of so many accepted updates: the fewest, and
+# more while they have too few rows to tell.
+FEWEST_RECENT, MOST_RECENT, RECENT_ROWS = 3, 20, 3000
 
 
 class Policy(Settings):

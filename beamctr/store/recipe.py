@@ -16,6 +16,8 @@ from schemas.schema import Schema
 from schemas.settings import read_config
 from trainer.config import Config, merge
 
+EVERY_TIME = {"batch_size", "xla", "checkpoint_rows"}  # A warm start does not inherit these.
+
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
@@ -45,6 +47,9 @@ class Recipe:
         folders = [store.data(version.run) for version in store.recent()[:1]]
         earlier = next((Earlier(one, Manifest.load(one), True) for one in folders), None)
         schema = resolve(preparing, earlier)[1].schema.located(first_input)
+        if earlier:  # A warm start has these from its parent, and adapts them to one more day.
+            first = {k: v for k, v in store.ledger.first_settings.items() if k not in EVERY_TIME}
+            training = _changes(training, first)
         # Counts and histories are served in order of time. Otherwise the newest rows should train.
         preparing.setdefault("split", "time" if schema.time and schema.remembers else "random")
         return cls(
@@ -59,3 +64,15 @@ class Recipe:
     def remembered(self) -> dict[str, Any]:
         """The schema is in each prepared day, so its file may go."""
         return {key: value for key, value in self.settings.items() if key != "schema"}
+
+
+def _changes(settings: dict[str, Any], first: dict[str, Any]) -> dict[str, Any]:
+    """The settings that differ from the `first` ones. Flags give numbers as text."""
+    changed = {
+        key: _changes(value, first[key])
+        if isinstance(value, dict) and isinstance(first.get(key), dict)
+        else value
+        for key, value in json.loads(json.dumps(settings)).items()
+        if key not in first or str(value) != str(first[key])
+    }
+    return {key: value for key, value in changed.items() if value != {}}

@@ -16,7 +16,9 @@ def rollback(store: str | os.PathLike[str], to: int | None = None) -> Version:
     """
     Ledger.load(store)
     with Store.open(store) as opened:
-        ledger = opened.ledger
+        ledger, finished = opened.ledger, opened.just_published
+        if finished and finished.run != finished.number and to is None:
+            return finished  # This command was killed, and is being repeated.
         live = ledger.version(ledger.require_live(opened.folder).run)
         number = live.parent if to is None else to
         if number is None:
@@ -31,7 +33,7 @@ def rollback(store: str | os.PathLike[str], to: int | None = None) -> Version:
                 f"the store has no version {number}; it has {', '.join(map(str, kept))}"
             )
         run = ledger.version(number).run
-        if run == live.run:  # So a command that is repeated after a kill changes nothing.
+        if run == live.run:
             return ledger.versions[-1]
         verified(f"{opened.run(run)}/{Run.load(opened.run(run)).export}")
         version = Version(number=ledger.next_number, run=run, parent=number)

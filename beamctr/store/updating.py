@@ -1,40 +1,23 @@
 """Takes a log's new files into a store, and publishes the new model if it is no worse."""
 
-import dataclasses
 import os
 from collections.abc import Sequence
 from typing import Any
 
 from beamctr.store import arrivals
+from beamctr.store.attempt import Attempt, Options
 from beamctr.store.folder import Store
+from beamctr.store.outcome import Update
 from beamctr.store.recipe import Recipe
 from pipeline.inputs.sources import Paths, as_list
 from schemas.errors import StorageError, UserError
 from schemas.format.ledger import LogFile, Pending, Refusal
-from schemas.format.run import Run
 from schemas.terminal import quiet
 
 CHANGED = (
     "has changed since version {} took it in. Give new rows a file of their own, or pass --retry "
     "if it holds none of the old ones"
 )
-
-
-@dataclasses.dataclass
-class Update:
-    """What one call did. `version` is the one that it published, from `files`."""
-
-    version: int | None = None
-    files: list[str] = dataclasses.field(default_factory=list)
-    refusals: list[Refusal] = dataclasses.field(default_factory=list)
-    held: list[str] = dataclasses.field(
-        default_factory=list
-    )  # From earlier refusals and rollbacks.
-    waiting: dict[str, str] = dataclasses.field(default_factory=dict)  # Files, and what for.
-    copies: list[str] = dataclasses.field(default_factory=list)
-    run: Run | None = None
-    checks: list[str] = dataclasses.field(default_factory=list)
-    notes: list[str] = dataclasses.field(default_factory=list)
 
 
 @quiet.quietly()
@@ -73,22 +56,18 @@ def update(
             copies, refusals = (*ledger.copies, *found.copies), (*ledger.refusals, *done.refusals)
             opened.commit(copies=copies, refusals=refusals, pending=ledger.pending)
         if found.new:
-            _take(opened, recipe, found.new, done, force, progress, beam_flags)
+            _take(
+                opened,
+                recipe,
+                found.new,
+                Options(retry or force, force, progress, beam_flags),
+                done,
+            )
     return done
 
 
-def _take(
-    store: Store,
-    recipe: Recipe,
-    new: list[LogFile],
-    done: Update,
-    force: bool,
-    progress: bool,
-    beam_flags: Sequence[str],
-) -> None:
-    from beamctr.store.attempt import Attempt  # Beam and TensorFlow take seconds to load.
-
-    attempt, begun = Attempt(store, recipe, done, force, progress, beam_flags), store.ledger.pending
+def _take(store: Store, recipe: Recipe, new: list[LogFile], options: Options, done: Update) -> None:
+    begun = store.ledger.pending
     # A killed update keeps its files, so that those that have come since do not change its result.
     resumed = begun and begun.job == recipe.job and set(begun.files) <= set(new)
     if begun and not resumed:
@@ -101,18 +80,10 @@ def _take(
                 files=files, clock=arrivals.clock(files), job=recipe.job
             )
             store.commit(pending=pending)
-            files = attempt.run(pending)
+            files = Attempt(store, recipe, options, done).run()
     except UserError as error:
         if not isinstance(error, StorageError):  # Its work would be of no use to the next call.
             store.commit()
         raise
     if later:
-        _take(
-            store,
-            Recipe.make(store, recipe.settings, new[0].path),
-            later,
-            done,
-            force,
-            progress,
-            beam_flags,
-        )
+        _take(store, Recipe.make(store, recipe.settings, new[0].path), later, options, done)

@@ -4,7 +4,7 @@ Each day's folder holds a census of every token that has been seen lately, howev
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -16,29 +16,8 @@ from pipeline.read.chunk import LATEST, Chunk
 from pipeline.runners.scratch import Scratch
 from pipeline.runners.shuffle import Shuffle
 from pipeline.seeded import token_hashes
-from schemas.errors import UserError
 from schemas.format.layout import Layout
 from schemas.format.manifest import Shard, Table
-
-FEWEST_ROWS = 200  # With fewer, those that are held out say nothing about a model.
-FEWEST_ALIKE = 10  # Tables with fewer rows can be alike by chance.
-
-
-class RepeatedError(UserError):
-    """Of the input's `tables`, those named in `again` have been counted before."""
-
-    def __init__(self, again: list[str], tables: list[str]) -> None:
-        super().__init__(f"the rows of {again[0]} have been counted before")
-        self._again, self._tables = set(again), tables
-
-    def covers(self, path: str) -> bool:
-        """Whether that holds for all of a file, which may be an archive."""
-        own = {name for name in self._tables if f"{name}:".startswith(f"{path}:")}
-        return bool(own) and own <= self._again
-
-
-class TooFewRowsError(UserError):
-    """The rows should wait for more."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,13 +26,7 @@ class Living:
 
     forget_after: float
     clock: float  # When the rows happened, if they do not say.
-    counted: frozenset[str]  # The digests of the tables that earlier days hold.
-
-    def admit(self, tables: Sequence[Table]) -> None:
-        if again := [t.name for t in tables if t.digest in self.counted and t.rows >= FEWEST_ALIKE]:
-            raise RepeatedError(again, [table.name for table in tables if table.rows])
-        if (rows := sum(table.rows for table in tables)) < FEWEST_ROWS:
-            raise TooFewRowsError(f"an update takes {FEWEST_ROWS} rows, and there are {rows}")
+    admit: Callable[[list[Table]], None]  # It raises if the tables that were read may not go on.
 
     def now(self, chunks: Sequence[Chunk]) -> float:
         """When the rows end. A few stray times do not move it."""

@@ -94,8 +94,13 @@ class Account:
         described = []
         for name, own in self._tables.items():
             count, (chunk, first) = sum(part.rows + part.bad for _, part in own), own[0]
-            digest = fingerprint(first.head, count)
-            described.append(Table(name=name, rows=count, split=chunk.split, digest=digest))
+            digest, head = fingerprint(first.head, count), fingerprint(first.head)
+            total = sum(part.total for _, part in own) % 2**53
+            described.append(
+                Table(
+                    name=name, rows=count, split=chunk.split, digest=digest, head=head, total=total
+                )
+            )
         return described
 
     def check(self, decimal: str | None) -> None:

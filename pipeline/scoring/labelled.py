@@ -78,8 +78,7 @@ def score_labelled(
         tasks, pieces = Tasks(scratch, "score", work), per_chunk(chunks, last_use=True)
         engine.run("score", lambda job: tasks.add_to(job, pieces), scratch, starts[-1])
         rows = pa.concat_tables(scratch.load(f"scored/{piece.name}") for piece in pieces)
-    training = {table.digest for table in trained_on.tables if table.rows and not table.split}
-    seen = any(table.digest in training for table in staged.tables)
+    seen = not set(trained_on.training_tables).isdisjoint(one.digest for one in staged.tables)
     return Labelled(rows, [TRAINED_ON] * seen + enrichment.notes())
 
 

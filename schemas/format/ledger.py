@@ -7,6 +7,7 @@ from pydantic import Field
 
 from schemas.errors import UserError
 from schemas.format.document import Document
+from schemas.format.manifest import Table
 from schemas.validation import Settings
 
 VERSIONS, RUNS, DATA = "versions", "runs", "data"
@@ -32,12 +33,14 @@ class Version(Settings):
     run: int
     parent: int | None
     files: tuple[LogFile, ...] = ()
-    tables: tuple[str, ...] = ()  # The digests of their tables.
+    tables: tuple[Table, ...] = ()
+    held_out_rows: int = 0
 
 
 class Refusal(Settings):
     files: tuple[LogFile, ...]
     reason: str
+    tables: tuple[Table, ...] = ()
 
 
 class Pending(Settings):
@@ -55,6 +58,7 @@ class Ledger(Document):
     FOLDER = "store"
 
     settings: dict[str, Any] = Field(default_factory=dict)
+    first_settings: dict[str, Any] = Field(default_factory=dict)  # Those of the first version.
     versions: tuple[Version, ...] = ()
     refusals: tuple[Refusal, ...] = ()
     copies: tuple[LogFile, ...] = ()  # Files whose rows have come under another name before.

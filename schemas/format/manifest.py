@@ -77,6 +77,8 @@ class Table(Settings):
     rows: int
     split: str | None  # Set for a ready-made split.
     digest: str  # Of its first rows and their number, whatever its name and form.
+    head: str = ""  # Of its first rows alone.
+    total: int = 0  # The sum of its rows' hashes in a few columns.
 
 
 class LeftOut(Settings):
@@ -131,11 +133,17 @@ class Manifest(Document):
     checksums: dict[str, int] = Field(default_factory=dict)  # CRC-32s; shards carry their own.
     census: tuple[Shard, ...] = ()  # If `update` made it: the counts of all recent tokens.
     renews: str | None = None  # And the transform of the day before, whose ids it may reuse.
+    trained_before: tuple[str, ...] = ()  # In an export: the digests of its ancestors' tables.
     scales: tuple[Moments, ...] = ()  # Of the labels, in the rows that the transform was fitted on.
 
     @functools.cached_property
     def layout(self) -> Layout:
         return Layout(self.log_schema, self.settings)
+
+    @property
+    def training_tables(self) -> list[str]:
+        """The digests of the tables that a model has trained on, if this is its manifest."""
+        return [*self.trained_before, *(t.digest for t in self.tables if t.rows and not t.split)]
 
     def verify(self, folder: str, vocabulary: str = VOCABULARY_FILE) -> None:
         """Refuses a prepared folder or an export in which a file is not as it was written."""

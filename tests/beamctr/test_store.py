@@ -9,6 +9,7 @@ import time
 
 import numpy as np
 import pytest
+import yaml
 from sklearn.metrics import log_loss
 
 import beamctr
@@ -57,7 +58,8 @@ def test_an_update_scores_the_live_model_and_publishes_a_better_one(two_days):
     assert f"recent files, the loss goes from {first.run.valid['logloss']:.4f}" in second.checks[1]
     assert np.array_equal(scores(place / "store"), scores(place / "store/versions/2"))
     report = (place / "store/runs/2/report.html").read_text()
-    assert all(text in report for text in ("Lineage", "day_0.csv", "parent, train", "site = 3"))
+    assert all(text in report for text in ("Lineage", "day_0.csv", "parent, train"))
+    assert "site = 3" in (place / "store/runs/1/report.html").read_text()
 
 
 def test_a_file_counts_once_under_any_name_date_or_packing(place):
@@ -73,6 +75,8 @@ def test_a_file_counts_once_under_any_name_date_or_packing(place):
         file.write("1700006400,1,1,1\n")
     assert "has changed since version 1" in update(place).refusals[0].reason
     assert update(place).held == [str(first)]
+    first.rename(first.with_suffix(".csv.1"))
+    assert "begins with the same ones" in update(place, retry=True).refusals[0].reason
 
 
 def test_flipped_labels_are_refused_and_leave_no_trace_until_the_user_decides(place):
@@ -98,13 +102,24 @@ def test_flipped_labels_are_refused_and_leave_no_trace_until_the_user_decides(pl
 
 def test_a_malformed_file_is_refused_and_taken_once_it_is_mended(place):
     days.write(place, 2, days.rows(2).assign(clicked="maybe"))
-    assert "maybe" in update(place).refusals[0].reason
-    days.write(place, 2, days.rows(2, 50))
-    assert "takes 200 rows" in next(iter(update(place).waiting.values()))
+    days.write(place, 4, days.rows(4, 50))
+    done = update(place)
+    assert [(len(one.files), "maybe" in one.reason) for one in done.refusals] == [(1, True)]
+    assert "takes 200 rows" in done.waiting[str(place / "logs/day_4.csv")]
     with pytest.raises(UserError, match="was fitted with oov_buckets"):
         update(place, oov_buckets=3)
-    days.write(place, 3)
+    days.write(place, 2)
     assert len(update(place).files) == 2
+
+
+def test_the_first_days_training_settings_are_not_forced_on_later_days(two_days):
+    first, second = (
+        yaml.safe_load((two_days[0] / f"store/runs/{n}/config.yaml").read_text()) for n in (1, 2)
+    )
+    assert (first["epochs"], second["epochs"], second["schedule"]) == (2, 1, "constant")
+    assert (second["hidden"], second["batch_size"]) == ([8], 128)
+    found = beamctr.compare([two_days[0] / "store"], two_days[0] / "logs/day_0.csv")
+    assert "has trained on these rows" in found.attrs["notes"][0]
 
 
 def test_a_reused_row_starts_from_the_oov_row(place):
@@ -125,7 +140,11 @@ def test_a_rollback_goes_live_under_a_new_number_and_holds_the_undone_files(plac
     )
     assert lineage(place, 3)["restores"] == 1
     assert np.array_equal(scores(place / "store/versions"), scores(place / "store/versions/1"))
-    assert update(place).held == [str(place / "logs/day_1.csv")]
+    undone = place / "logs/day_1.csv"
+    assert update(place).held == [str(undone)]
+    undone.with_suffix(".csv.gz").write_bytes(gzip.compress(undone.read_bytes()))
+    undone.unlink()
+    assert update(place).held == [f"{undone}.gz"]
     with pytest.raises(UserError, match="version 1, the first"):
         beamctr.rollback(place / "store")
     with pytest.raises(UserError, match="has no version 9"):

@@ -58,7 +58,7 @@ def _may_have_trained(trained_on: Manifest, evaluated: Manifest, split: str) -> 
 
     if divided(trained_on) == divided(evaluated):
         return split == "train"
-    training = {table.digest for table in trained_on.tables if table.rows and not table.split}
+    training = set(trained_on.training_tables)
     ready_made = [table for table in evaluated.tables if table.split == split]
     tables = ready_made or [table for table in evaluated.tables if not table.split]
     return any(table.digest in training for table in tables)

@@ -20,6 +20,7 @@ class Parent:
     def __init__(self, folder: str, data: Data) -> None:
         self._folder, self._data = folder, data
         self.logits: Callable[[Batch], tf.Tensor] = ExportedRun(folder).on(data)
+        self.tables = Run.load(folder).data(folder).training_tables
         self.scores = {one: predict(self.logits, data, one) for one in SPLITS if data.rows(one)}
         named = bool(data.manifest.log_schema.named_labels)
         self.metrics = {split: one.summary(named) for split, one in self.scores.items()}

@@ -24,7 +24,7 @@ def each_day(folder, schema, frames, forget_after=2.5 * DAY, **settings):
         )
         frame.assign(y=frame.y.fillna(0), time=DAY * (20_000 + day)).to_csv(folder / "log.csv")
         extend = folder / str(day - 1) if day else None
-        living = Living(forget_after, 0, frozenset())
+        living = Living(forget_after, 0, lambda _: None)
         yield prepare(
             folder / "log.csv", folder / str(day), extend=extend, living=living, **settings
         )
