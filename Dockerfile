@@ -1,5 +1,5 @@
 # A worker image for Dataflow: pass it as --sdk_container_image. The tag is Beam's pinned version.
-FROM apache/beam_python3.11_sdk:2.79.0
+FROM apache/beam_python3.13_sdk:2.79.0
 COPY setup.py pyproject.toml constraints.txt /beamctr/
 COPY schemas /beamctr/schemas
 COPY pipeline /beamctr/pipeline

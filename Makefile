@@ -1,5 +1,5 @@
 SHELL := bash -o pipefail
-PYTHON ?= python3.11
+PYTHON ?= python3.13
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 JOB_SERVERS := build/spark/job-server.jar build/flink/job-server.jar

@@ -12,7 +12,7 @@ setup(
     name="beamctr",
     version="0.1.0",
     description="From a raw click log to a trained, servable click-through-rate model",
-    python_requires=">=3.11",
+    python_requires="==3.13.*",  # tf.Transform needs tfx-bsl, which has no later build.
     packages=find_packages(include=["beamctr*", "schemas*", "pipeline*", "trainer*"]),
     package_data={"": ["*.yaml", "*.html", "*.xml"], "schemas": ["configs/*.yaml", "logs/*.yaml"]},
     entry_points={
@@ -23,7 +23,7 @@ setup(
     },
     install_requires=[
         "apache-beam[gcp]>=2.78,<2.80",
-        "backports.zstd>=1.0; python_version < '3.14'",
+        "backports.zstd>=1.0",
         "boto3>=1.36",
         "filelock>=3.13",
         "google-cloud-storage>=3",
@@ -67,7 +67,7 @@ setup(
             "types-pyyaml",
             "types-tqdm",
         ],
-        "cluster": ["pyspark==3.5.5"],
+        "cluster": ["pyspark==4.3.0"],
         "bench": [
             *SERVE,
             "catboost",

@@ -47,7 +47,8 @@ def server(*arguments: object) -> Iterator[tuple[int, psutil.Process]]:
 
 def load(port: int, verb: str, bodies: list[Any], clients: int, seconds: float) -> Any:
     """Each request's seconds, its status, and the version that answered it."""
-    head = f"POST /v1/models/model:{verb} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json"
+    head = f"POST /v1/models/model:{verb} HTTP/1.1\r\nHost: localhost"
+    head += "\r\nContent-Type: application/json"
     texts = map(json.dumps, bodies)
     requests = itertools.cycle(
         [f"{head}\r\nContent-Length: {len(t)}\r\n\r\n{t}".encode() for t in texts]
@@ -98,15 +99,11 @@ def main(run: str, archive: str) -> None:
             seconds, statuses, _ = load(port, "rank", rankings, 1, SECONDS)
             assert (statuses == 200).all()
             median, tail = np.percentile(1000 * seconds, [50, 99])
-            print(
-                f"| Ranks 100 candidates, median; 99th percentile | {median:.1f} ms; {tail:.1f} ms |"
-            )
+            print(f"| Ranks 100 rows, median; 99th percentile | {median:.1f} ms; {tail:.1f} ms |")
             with server("benchmarks.peer_serve", export) as (peer_port, _):
                 pairs = [(rate(peer_port, singles), rate(port, singles)) for _ in range(PAIRS)]
             theirs, ours = sorted(pairs, key=lambda pair: pair[1] / pair[0])[PAIRS // 2]
-            print(
-                f"| A plain FastAPI route, {CLIENTS} clients of one row | {theirs:,.0f} requests/s |"
-            )
+            print(f"| Plain FastAPI, {CLIENTS} clients of one row | {theirs:,.0f} requests/s |")
             print(f"| `beamctr serve`, the same | {ours:,.0f} requests/s: {ours / theirs:.1f}x |")
 
             parts, memory = [], []

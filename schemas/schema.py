@@ -5,7 +5,7 @@ import fnmatch
 import posixpath
 import re
 from collections import Counter
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import Field, NonNegativeInt
@@ -21,7 +21,6 @@ from schemas.validation import OneOrMore, Settings
 from schemas.yaml_files import bundled, read_yaml
 
 Split = Literal["time", "random", "none"]
-Kind = TypeVar("Kind")
 
 SPELLING = {*Spelling.model_fields, "format", "table"}
 FLAG_DEFAULTS = {"split", "max_bad_rows"}
@@ -137,10 +136,10 @@ class Schema(Spelling):
             binary[name] for name in ([*binary][:1] if counts.labels is None else counts.labels)
         ]
 
-    def entries(self, kind: type[Kind]) -> list[Kind]:
+    def entries[Kind](self, kind: type[Kind]) -> list[Kind]:
         return [one for one in self.features if isinstance(one, kind)]
 
-    def of_kind(self, kind: type[Kind]) -> list[tuple[str, Kind]]:
+    def of_kind[Kind](self, kind: type[Kind]) -> list[tuple[str, Kind]]:
         """Each column that holds this kind of feature, with its declaration."""
         return [(name, one) for name, one in self._declared() if isinstance(one, kind)]
 

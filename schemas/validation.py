@@ -3,17 +3,15 @@
 import re
 import reprlib
 from collections.abc import Mapping
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 import pydantic
 
 from schemas.errors import UserError, unknown
 
-T = TypeVar("T")
-
 NULLS = ("null", "~", "")
 
-OneOrMore = Annotated[
+type OneOrMore[T] = Annotated[
     tuple[T, ...],
     pydantic.BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
 ]

@@ -8,14 +8,12 @@ import contextlib
 import queue
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from beamctr.server.monitoring import Monitor
 from beamctr.server.protocol import Rows
 from pipeline.predictor import Predictor
 from pipeline.ranking import Floats
-
-T = TypeVar("T")
 
 BATCH_ROWS = 2048  # A batch takes no further request once it has so many.
 
@@ -36,7 +34,7 @@ class Batcher:
     def score(self, model: Predictor, rows: Rows) -> asyncio.Future[dict[str, Floats]]:
         return self._submit(model, rows)
 
-    def call(self, function: Callable[[], T]) -> asyncio.Future[T]:
+    def call[T](self, function: Callable[[], T]) -> asyncio.Future[T]:
         """Calls it between two batches."""
         return self._submit(function, None)
 

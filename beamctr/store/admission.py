@@ -42,8 +42,9 @@ class Admission:
         for table in () if self._force else tables:
             if table.head in heads:
                 raise UserError(
-                    f"the rows of {heads[table.head]} have been counted, and {table.name} begins with "
-                    "the same ones. Give it only the new rows, or pass --force if it has no others"
+                    f"the rows of {heads[table.head]} have been counted, and {table.name} "
+                    "begins with the same ones. Give it only the new rows, or pass --force if "
+                    "they are all new"
                 )
         if (rows := sum(table.rows for table in tables)) < FEWEST_ROWS:
             raise TooFewRowsError(f"an update takes {FEWEST_ROWS} rows, and there are {rows}")

@@ -42,7 +42,7 @@ class Sampled:
 
     def share(self, values: NDArray[np.bool_]) -> float:
         """The share of the present rows that have one of these values."""
-        return float(self.rows[values].sum() / max(1, self.rows.sum()))
+        return float(self.rows[values].sum() / max(1, int(self.rows.sum())))
 
     def markers(self, values: Floats) -> dict[str, Any] | None:
         """The `missing` key for the values that were not read, or None if they are too many."""

@@ -81,7 +81,7 @@ def _are_times(
     if named and names.words(column.name)[-1:] != ["id"]:
         return plausible > 0.5
     if spelling == "epoch":  # Ids of 16 or 19 digits are far commoner than such times.
-        distinctive = numbers[np.isfinite(numbers)].max() < 1e3 * EPOCHS[1]
+        distinctive = bool(numbers[np.isfinite(numbers)].max() < 1e3 * EPOCHS[1])
         known = seconds[np.isfinite(seconds)]
         scattered = len(known) and np.ptp(known) > 5 * YEAR and (known % 3600).any()
         recur = 10 * len(known) < column.rows.sum()

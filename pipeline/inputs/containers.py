@@ -7,23 +7,18 @@ import io
 import lzma
 import posixpath
 import re
-import sys
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from backports import zstd
 from isal import igzip, isal_zlib
 
 from pipeline.inputs import left_out
 from schemas.errors import StorageError, UserError
 from schemas.files import local_copies, storage
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": igzip.open,

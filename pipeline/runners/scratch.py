@@ -12,7 +12,7 @@ import json
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
@@ -21,8 +21,6 @@ from schemas.errors import StorageError, UserError, is_environmental
 from schemas.files import storage
 from schemas.files.work import WorkFolder
 from schemas.terminal.progress import log
-
-T = TypeVar("T")
 
 _task = threading.local()  # The files that the task on this thread has written.
 
@@ -83,7 +81,7 @@ class Scratch:
         except (ValueError, KeyError, TypeError, FileNotFoundError):
             return False
 
-    def attempt(self, task: str, work: Callable[[], T]) -> T | None:
+    def attempt[T](self, task: str, work: Callable[[], T]) -> T | None:
         """Does a task's work, and leaves an error of the user's for the launcher to raise.
 
         The tasks that follow then do nothing. Beam would print a traceback for each exception, so

@@ -6,11 +6,9 @@ import re
 import tempfile
 import weakref
 from collections.abc import Callable
-from typing import IO, TypeVar
+from typing import IO
 
 from schemas.files import storage
-
-T = TypeVar("T")
 
 
 def has_magic(path: str) -> bool:
@@ -18,7 +16,7 @@ def has_magic(path: str) -> bool:
     return bool(re.search(r"[][*?\\]", path))
 
 
-def for_tensorflow(folder: str, load: Callable[[str], T]) -> T:
+def for_tensorflow[T](folder: str, load: Callable[[str], T]) -> T:
     """Loads a folder from a plain local path, which lasts for as long as what is loaded."""
     if not storage.scheme(folder) and not has_magic(folder):
         return load(folder)

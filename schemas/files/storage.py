@@ -16,7 +16,7 @@ import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, cast
 
 from isal import isal_zlib
 
@@ -26,9 +26,6 @@ from schemas.files.stores.download import Download
 from schemas.files.stores.store import THREADS, Bucket
 from schemas.files.stores.store import ChangedError as ChangedError
 from schemas.files.stores.store import File as File
-
-S = TypeVar("S")
-T = TypeVar("T")
 
 WRITABLE = ("", "gs", "s3")
 WEB = ("http", "https")
@@ -67,7 +64,7 @@ def require_lock(path: str) -> None:
             check()
 
 
-def each(place: str, call: Callable[[S], T], items: Iterable[S]) -> list[T]:
+def each[S, T](place: str, call: Callable[[S], T], items: Iterable[S]) -> list[T]:
     """Makes a call for each item: many at a time if `place` is remote, where each one waits."""
     if not scheme(place):
         return list(map(call, items))

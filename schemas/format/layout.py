@@ -9,7 +9,7 @@ import dataclasses
 import re
 from collections import Counter
 from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from schemas.columns import Column
 from schemas.errors import UserError, unknown
@@ -27,8 +27,6 @@ from schemas.features import (
 from schemas.past import Counts, Past
 from schemas.schema import Schema
 from schemas.settings import DataSettings
-
-T = TypeVar("T")
 
 MAX_TABLE_ROWS = 2**31 - 1
 TIME_PARTS = {"hour": 24, "weekday": 7}
@@ -149,7 +147,7 @@ class Layout:
             "seconds": RowInput("float64", [c for c in inputs.values() if c.holds == "seconds"]),
         }
 
-    def assemble(
+    def assemble[T](
         self, cells: Callable[[str, Column], T], join: Callable[[list[T], str], T]
     ) -> dict[str, T]:
         """Rows as the transform graph takes them, whether NumPy or TensorFlow holds them.

@@ -59,7 +59,8 @@ class Scores:
             placement = (np.cumsum(rest) - rest / 2) / rest.sum()
             weights = self.weights[self.labels == label].astype(float)
             effective_rows = weights.sum() ** 2 / (weights @ weights)
-            variance += own @ (placement - auc) ** 2 / own.sum() / max(effective_rows - 1, 1)
+            spread = float(own @ (placement - auc) ** 2 / own.sum())
+            variance += spread / max(float(effective_rows) - 1, 1)
         margin = NORMAL_95 * float(np.sqrt(variance))
         return max(auc - margin, 0.0), min(auc + margin, 1.0)
 

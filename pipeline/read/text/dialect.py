@@ -6,7 +6,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 SEPARATORS = ["\t", ",", ";", "|", "\x01", "::", "||", " "]
 STAND_IN = "\x1f"  # Arrow's parser takes a separator of one byte.
@@ -15,8 +15,6 @@ NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*")
 MAX_LINE_BYTES = 4 << 20
 SAMPLE_LINES = 100
 
-
-Bytes = TypeVar("Bytes", bytes, bytearray)
 
 csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE_BYTES))
 
@@ -67,7 +65,7 @@ def stand_in(separator: str) -> bytes:
     return STAND_IN.encode().ljust(len(separator.encode()))
 
 
-def narrowed(text: Bytes, separator: str) -> Bytes:
+def narrowed[Bytes: (bytes, bytearray)](text: Bytes, separator: str) -> Bytes:
     """The text with a separator of one byte."""
     written = separator.encode()
     return text if len(written) == 1 else text.replace(written, stand_in(separator))

@@ -4,18 +4,16 @@ import enum
 import random
 import time
 from collections.abc import Callable, Generator, Iterator
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 from schemas.errors import StorageError, UnavailableError
-
-T = TypeVar("T")
 
 STALL_SECONDS = 60.0  # A connection that is silent for this long counts as dropped.
 PAUSES = (0.1, 0.5, 1, 2, 4, 8, 16, 32)  # Seconds before each further attempt, at most.
 THREADS = 32  # Calls at a time, where many are independent.
 PIECE_BYTES = 64 << 10
 
-Pieces = Generator[bytes, None, None]
+Pieces = Generator[bytes]
 
 
 class File(NamedTuple):
@@ -75,7 +73,7 @@ class Store:
         """A range of this very version of a file, as it arrives."""
         raise NotImplementedError
 
-    def ask(self, path: str, call: Callable[..., T], *arguments: Any) -> T:
+    def ask[T](self, path: str, call: Callable[..., T], *arguments: Any) -> T:
         """Makes a call about `path`, again and again while it fails for a passing cause."""
         pauses = iter(PAUSES)
         while True:
