@@ -32,7 +32,7 @@ class JobServer:
     ) -> None:
         settings = options.view_as(flags.JobServerOptions)
         if not shutil.which(settings.job_server_java_launcher):
-            raise UserError(f"{name.title()}Runner needs Java 17, and found no `java` on the PATH")
+            raise UserError(f"{name.title()}Runner needs Java, and found no `java` on the PATH")
         settings.artifacts_dir = settings.artifacts_dir or os.path.join(folder, "artifacts")
         _fetch(name, launcher(options), settings.jar_cache_dir)
         command, self.endpoint = launcher(options).subprocess_cmd_and_endpoint()

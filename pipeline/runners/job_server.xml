@@ -7,8 +7,8 @@
   <version>0</version>
   <properties>
     <beam.version>2.77.0</beam.version>
-    <spark.version>3.5.5</spark.version>
-    <flink.version>1.20</flink.version>
+    <spark.version>4.3.0</spark.version>
+    <flink.version>2.1</flink.version>
   </properties>
   <profiles>
     <profile>
@@ -21,21 +21,37 @@
         <dependency>
           <groupId>com.fasterxml.jackson.core</groupId>
           <artifactId>jackson-core</artifactId>
-          <version>2.15.2</version>
+          <version>2.21.2</version>
+        </dependency>
+        <dependency>
+          <groupId>com.fasterxml.jackson.core</groupId>
+          <artifactId>jackson-annotations</artifactId>
+          <version>2.21</version>
         </dependency>
         <dependency>
           <groupId>org.apache.spark</groupId>
-          <artifactId>spark-core_2.12</artifactId>
+          <artifactId>spark-core_2.13</artifactId>
           <version>${spark.version}</version>
         </dependency>
         <dependency>
           <groupId>org.apache.spark</groupId>
-          <artifactId>spark-streaming_2.12</artifactId>
+          <artifactId>spark-streaming_2.13</artifactId>
+          <version>${spark.version}</version>
+        </dependency>
+        <!-- Beam's runner would bring its own, older versions of these two. -->
+        <dependency>
+          <groupId>org.apache.spark</groupId>
+          <artifactId>spark-common-utils_2.13</artifactId>
+          <version>${spark.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.spark</groupId>
+          <artifactId>spark-sql-api_2.13</artifactId>
           <version>${spark.version}</version>
         </dependency>
         <dependency>
           <groupId>org.apache.beam</groupId>
-          <artifactId>beam-runners-spark-3</artifactId>
+          <artifactId>beam-runners-spark-4</artifactId>
           <version>${beam.version}</version>
         </dependency>
       </dependencies>
