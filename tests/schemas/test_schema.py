@@ -22,7 +22,7 @@ from tests.logs import SHOP_SCHEMA, schema_of
         ("label: y\nfeatures: [categorical: a1..a99999]", "1 to 10,000 columns"),
         ("label: y\nfeatures: [categorical: [a, b], cross: [a, c]]", "unknown field 'c'"),
         ("label: y\nencoding: klingon\nfeatures: [categorical: a]", "unknown encoding"),
-        ("features: [categorical: a]", "label: this key is required"),
+        ("features: [categorical: a]", "label: give either this key"),
         (
             "label: y\nfeatures: [{categorical: a, shared: s, min_count: 2},"
             " {categorical: b, shared: s, min_count: 3}]",
@@ -91,5 +91,7 @@ def test_yaml_that_would_lose_a_key_or_exhaust_the_parser_is_refused(tmp_path, t
 
 
 def test_a_key_with_no_near_miss_gets_the_list_of_keys():
-    with pytest.raises(UserError, match=r"unknown key 'merge' \(one of label, features, "):
+    with pytest.raises(
+        UserError, match=r"unknown key 'merge' \(one of .*label, labels, features, "
+    ):
         schema_of("label: y\nfeatures: [categorical: a]\nmerge: items.csv")
