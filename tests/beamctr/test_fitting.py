@@ -15,6 +15,7 @@ QUICK = {"model": "lr", "epochs": 2}
 
 def test_the_command_shows_and_saves_its_draft_and_takes_it_back_edited(shop, tmp_path):
     fit = "-m", "beamctr", "fit", shop.log, "--output", tmp_path, "--model", "lr", "--min_count", 2
+    fit += "--epochs", 3
     done = logs.run(*fit, "--label", "clicked")
     assert done.returncode == 0, done.stderr
     draft = (tmp_path / "schema.yaml").read_text()

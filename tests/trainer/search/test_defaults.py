@@ -41,7 +41,8 @@ def test_its_config_repeats_the_choice_without_a_search(tastes, searched, tmp_pa
     assert (again.search, again.test) == ((), searched.test)
 
 
-def test_given_settings_are_never_searched(tastes, tmp_path):
+def test_given_settings_are_never_searched(tastes, tmp_path, monkeypatch):
+    monkeypatch.setattr(ladder, "MOST_TRIALS", 2)
     given = {"table_l2": 2.5}
     fixed = {"embedding_optimizer": given, "wide_optimizer": given, "dropout": 0.05}
     run = train(tastes[0] / "data", tmp_path, **fixed, **SMALL)
