@@ -26,6 +26,7 @@ from trainer.training.setup import build
 from trainer.training.step import RunningLoss
 from trainer.training.team import Team
 
+STEPS = 40
 ROWS, CLICKS = 36_000_000, 9_000_000  # Of the log whose defaults the steps are timed at.
 
 
@@ -51,18 +52,14 @@ def stepper(
         rows = rows.map(lambda batch: batch | {"ids": batch["ids"] * 7919 % table_rows}).prefetch(8)
     batches, updates = (
         iter(team.strategy.distribute_datasets_from_function(lambda _: rows)),
-        itertools.count(1),
+        itertools.count(1, STEPS),
     )
 
-    def ten_steps() -> float:
+    def some_steps() -> float:
         running = RunningLoss(tf.constant(0.0), tf.constant(0, tf.int64))
-        for update in itertools.islice(updates, 10):
-            running = learner.step(
-                batches, tf.constant(update, tf.int64), tf.constant(0.1), running
-            )
-        return float(running.loss)
+        return float(learner.steps(batches, next(updates), [0.1] * STEPS, running).loss)
 
-    return lambda: 10 * config.batch_size / seconds_each(ten_steps)
+    return lambda: STEPS * config.batch_size / seconds_each(some_steps)
 
 
 def training(folder: str) -> None:

@@ -30,10 +30,10 @@ class EmbeddingTable:
         self._updater = UPDATERS[self.optimizer.name](self.variable, self.optimizer)
         self._penalty = TablePenalty(self._updater) if self.optimizer.table_l2 else None
 
-    def catch_up(self, ids: tf.Tensor) -> None:
-        """Applies the whole table's penalty to the rows that a step is about to read."""
+    def catch_up(self, rows: tf.Tensor) -> None:
+        """Applies the whole table's penalty to distinct rows that are about to be used."""
         if self._penalty:
-            self._penalty.catch_up(tf.unique(tf.reshape(columns(ids, self.slots), [-1]))[0])
+            self._penalty.catch_up(rows)
 
     def settle(self) -> None:
         """Applies it to all rows, before they are used outside a step."""
@@ -44,16 +44,9 @@ class EmbeddingTable:
         """A batch's ids to [batch, slots, width], from this table or from an export's copy."""
         return read_rows(self.variable if copy is None else copy, columns(ids, self.slots))
 
-    def update(self, ids: tf.Tensor, gradients: tf.Tensor, progress: Progress) -> None:
-        """Applies the gradients of what `look_up` gave, summed over repeats and over replicas."""
-        flat_ids = tf.reshape(columns(ids, self.slots), [-1])
-        rows, summed = _sum_by_row(flat_ids, tf.reshape(gradients, [-1, self.width]))
-        replica = tf.distribute.get_replica_context()
-        if replica.num_replicas_in_sync > 1:  # Only the touched rows cross between replicas.
-            rows, summed = _sum_by_row(*replica.all_gather((rows, summed), axis=0))
-            if self._penalty:
-                self._penalty.catch_up(rows)
-        self._updater.apply(summed, progress, rows)
+    def update(self, rows: tf.Tensor, gradients: tf.Tensor, progress: Progress) -> None:
+        """Applies a step's summed gradients to distinct rows."""
+        self._updater.apply(gradients, progress, rows)
         if self._penalty:
             self._penalty.tick(progress)
 
@@ -72,6 +65,26 @@ class EmbeddingTable:
         return tf.Variable(self.variable.numpy(), trainable=False)
 
 
-def _sum_by_row(ids: tf.Tensor, gradients: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    rows, places = tf.unique(ids)
-    return rows, tf.math.unsorted_segment_sum(gradients, places, tf.size(rows))
+class Touch:
+    """The rows that a batch touches in tables with the same slots. Make it before they are read."""
+
+    def __init__(self, tables: list[EmbeddingTable], ids: tf.Tensor) -> None:
+        self._tables = tables
+        self._rows, self._places = tf.unique(tf.reshape(columns(ids, tables[0].slots), [-1]))
+        for table in tables:
+            table.catch_up(self._rows)
+
+    def update(self, gradients: Mapping[str, tf.Tensor], progress: Progress) -> None:
+        """Applies the gradients of what `look_up` gave, summed over repeats and over replicas."""
+        tables, rows, replica = self._tables, self._rows, tf.distribute.get_replica_context()
+        flat = (tf.reshape(gradients[table.name], [-1, table.width]) for table in tables)
+        sums = [tf.math.unsorted_segment_sum(one, self._places, tf.size(rows)) for one in flat]
+        if replica.num_replicas_in_sync > 1:  # Only the touched rows cross between replicas.
+            rows, joined = replica.all_gather((rows, tf.concat(sums, axis=1)), axis=0)
+            rows, places = tf.unique(rows)
+            joined = tf.math.unsorted_segment_sum(joined, places, tf.size(rows))
+            sums = tf.split(joined, [table.width for table in tables], axis=1)
+            for table in tables:
+                table.catch_up(rows)
+        for table, summed in zip(tables, sums, strict=True):
+            table.update(rows, summed, progress)

@@ -84,6 +84,14 @@ class Network:
             if (slots := self.sides[name].slots)
         }
 
+    @property
+    def alike_tables(self) -> list[list[EmbeddingTable]]:
+        """The tables, with those that are read at the same slots together."""
+        alike: dict[tuple[int, ...], list[EmbeddingTable]] = {}
+        for table in self.tables.values():
+            alike.setdefault(tuple(table.slots), []).append(table)
+        return list(alike.values())
+
     def allocate(self) -> None:
         for name, table in self.tables.items():
             table.allocate(self._config.initial_deviation * (name != "wide"), self._config.seed)

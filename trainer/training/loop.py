@@ -15,12 +15,12 @@ from trainer.evaluation.predictions import predict
 from trainer.heads.results import Results
 from trainer.training import checkpoints
 from trainer.training.run_folder import RunFolder
-from trainer.training.step import Learner, RunningLoss
+from trainer.training.step import MOST_STEPS, Learner, RunningLoss
 from trainer.training.team import Team
 
 WARM_UP = 0.02
 PLATEAU_CUT, PLATEAU_PATIENCE = 0.1, 2
-LOG_POINTS, MOST_STEPS_UNLOGGED = 50, 200
+LOG_POINTS = 50
 
 
 class DivergedError(UserError):
@@ -111,16 +111,20 @@ class Loop:
 
     def _train(self, state: State, bar: Any, until: int | None) -> None:
         config, started = self.config, time.perf_counter() - state.seconds
-        log_steps = min(MOST_STEPS_UNLOGGED, max(1, self.steps // LOG_POINTS))
+        log_steps = min(MOST_STEPS, max(1, self.steps // LOG_POINTS))
         saving_steps = max(1, config.checkpoint_rows // self.batch_size)
-        batches = None if self.ended(state) else iter(self._batches(state.step))
+        batches = iter(() if self.ended(state) else self._batches(state.step))
         running = zero = RunningLoss(tf.constant(0.0), tf.constant(0, tf.int64))
         logged = state.step
         while not self.ended(state) and state.step != until:
-            factor = rate_factor(config.schedule, state.step, self.steps, state.cuts)
-            state.step += 1
-            update = tf.constant(state.earlier_steps + state.step, tf.int64)
-            running = self.learner.step(batches, update, tf.constant(factor, tf.float32), running)
+            periods = self.epoch_steps, saving_steps, log_steps
+            end = min(until or self.steps, *((state.step // one + 1) * one for one in periods))
+            steps = range(state.step, end)
+            factors = [rate_factor(config.schedule, step, self.steps, state.cuts) for step in steps]
+            running = self.learner.steps(
+                batches, state.earlier_steps + state.step + 1, factors, running
+            )
+            state.step, factor = end, factors[-1]
             epoch_ends = state.step % self.epoch_steps == 0
             saving = epoch_ends or state.step % saving_steps == 0
             if saving or state.step % log_steps == 0:

@@ -1,17 +1,20 @@
-"""One training step, on every replica: gather, the dense part, and row-sparse updates."""
+"""Training steps, on every replica: gather, the dense part, and row-sparse updates."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from trainer.backend import seed_graph
 from trainer.config import Config
 from trainer.heads import members
+from trainer.layers.embedding_table import Touch
 from trainer.layers.network import Batch, Network
 from trainer.training.optimizers import UPDATERS, Progress
 
 DIVERGED_LOSS = 1e4
+MOST_STEPS = 200  # In one call, during which Python holds nothing up.
 SEEDS_PER_STEP = 64  # Room for a layer that draws from its generator several times in a step.
 
 
@@ -33,7 +36,7 @@ class Learner:
         on_gpu = bool(tf.config.list_logical_devices("GPU"))
         xla = on_gpu if config.xla is None else config.xla
         self.dense_step = tf.function(self._dense_step, jit_compile=xla, autograph=False)
-        self.step = tf.function(self._step, autograph=False)
+        self.traced_steps = tf.function(self._steps, autograph=False)
 
     @property
     def variables(self) -> dict[str, tf.Variable]:
@@ -48,13 +51,32 @@ class Learner:
         for table in self.network.tables.values():
             table.settle()
 
-    def _step(
-        self, batches: Iterator[Any], update: tf.Tensor, factor: tf.Tensor, running: RunningLoss
+    def steps(
+        self, batches: Iterator[Any], first: int, factors: list[float], running: RunningLoss
     ) -> RunningLoss:
-        losses = self._strategy.run(self._replica_step, args=(next(batches), update, factor))
-        loss = self._strategy.experimental_local_results(losses)[0]
-        first_failure = tf.equal(running.diverged, 0) & ~(loss < DIVERGED_LOSS)
-        return RunningLoss(running.loss + loss, tf.where(first_failure, update, running.diverged))
+        """Takes a step for each of the schedule's `factors`, from the update `first` on."""
+        padded = np.zeros(MOST_STEPS, np.float32)  # One shape needs only one trace.
+        padded[: len(factors)] = factors
+        first, count = tf.constant(first, tf.int64), tf.constant(len(factors))
+        return self.traced_steps(batches, first, count, tf.constant(padded), running)
+
+    def _steps(
+        self,
+        batches: Iterator[Any],
+        first: tf.Tensor,
+        count: tf.Tensor,
+        factors: tf.Tensor,
+        running: RunningLoss,
+    ) -> RunningLoss:
+        def step(at: tf.Tensor, running: RunningLoss) -> tuple[tf.Tensor, RunningLoss]:
+            update = first + tf.cast(at, tf.int64)
+            losses = self._strategy.run(self._replica_step, (next(batches), update, factors[at]))
+            loss = self._strategy.experimental_local_results(losses)[0]
+            first_failure = tf.equal(running.diverged, 0) & ~(loss < DIVERGED_LOSS)
+            diverged = tf.where(first_failure, update, running.diverged)
+            return at + 1, RunningLoss(running.loss + loss, diverged)
+
+        return tf.while_loop(lambda at, _: at < count, step, (0, running), parallel_iterations=1)[1]
 
     def _replica_step(self, batch: Batch, update: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
         network, replica = self.network, tf.distribute.get_replica_context()
@@ -62,8 +84,7 @@ class Learner:
         draw = update * replicas + tf.cast(replica.replica_id_in_sync_group, tf.int64)
         # Dropout's seeds follow from the step and the replica, so they need no checkpoint.
         state = [_seed(v, draw) if v.dtype.is_integer else tf.identity(v) for v in network.state]
-        for table in network.tables.values():
-            table.catch_up(batch["ids"])
+        touches = [Touch(tables, batch["ids"]) for tables in network.alike_tables]
         loss, row_gradients, gradients, state = self.dense_step(
             [tf.identity(variable) for variable in network.trainable],
             state,
@@ -82,8 +103,8 @@ class Learner:
         progress = Progress(tf.cast(update, tf.float32), factor)
         for updater, gradient in zip(self._updaters, gradients, strict=True):
             updater.apply(gradient, progress)
-        for name, table in network.tables.items():
-            table.update(batch["ids"], row_gradients[name], progress)
+        for touch in touches:
+            touch.update(row_gradients, progress)
         return means[0]
 
     def _dense_step(

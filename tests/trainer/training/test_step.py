@@ -19,14 +19,9 @@ def step_once(data, **settings):
     learner = build(data, configure(settings, data), team)
     batches = data.training(64, 1, 0)
     before = {name: variable.numpy() for name, variable in learner.variables.items()}
-    arguments = (
-        iter(batches),
-        tf.constant(1, tf.int64),
-        tf.constant(1.0),
-        RunningLoss(tf.constant(0.0), tf.constant(0, tf.int64)),
-    )
-    learner.step(*arguments)
-    return learner, before, next(batches.as_numpy_iterator()), arguments
+    learner.steps(iter(batches), 1, [1.0], RunningLoss(tf.constant(0.0), tf.constant(0, tf.int64)))
+    (trace,) = learner.traced_steps._list_all_concrete_functions()
+    return learner, before, next(batches.as_numpy_iterator()), trace.graph
 
 
 @pytest.mark.parametrize("optimizer", ["adagrad", "adam", "ftrl"])
@@ -62,14 +57,14 @@ def test_the_dense_part_compiles_once_under_xla_and_learns_the_same(shop):
     )
     compiled, state = logs.fit(data, xla=True, **settings)
     assert compiled.dense_step.experimental_get_tracing_count() == 1
-    assert compiled.step.experimental_get_tracing_count() == 1
+    assert compiled.traced_steps.experimental_get_tracing_count() == 1
     assert state.best_logloss == pytest.approx(logs.fit(data, **settings)[1].best_logloss, abs=1e-3)
 
 
 def test_mixed_precision_trains_in_bfloat16_and_predicts_in_float32(shop, tmp_path):
     data = Data.open(str(shop.data))
     learner, state = logs.fit(data, mixed_precision=True, hidden=16)
-    assert learner.network.dense.models[0].mlp.hidden[0].dense.compute_dtype == "bfloat16"
+    assert learner.network.dense.towers[0].models[0].mlp.hidden[0].dense.compute_dtype == "bfloat16"
     assert {v.dtype for v in learner.variables.values() if v.dtype.is_floating} == {tf.float32}
     assert state.best_logloss == pytest.approx(logs.fit(data, hidden=16)[1].best_logloss, abs=0.003)
     train(shop.data, tmp_path, mixed_precision=True, hidden=16, batch_norm=True)
@@ -117,8 +112,7 @@ def test_attention_has_its_gpu_kernels_too(sequences, model):
 
 
 def lacking_gpu_kernels(data, settings):
-    learner, _, _, arguments = step_once(Data.open(str(data)), **settings)
-    graph = learner.step.get_concrete_function(*arguments).graph.as_graph_def()
+    graph = step_once(Data.open(str(data)), **settings)[3].as_graph_def()
     nodes = [
         *graph.node,
         *(node for function in graph.library.function for node in function.node_def),
@@ -136,9 +130,9 @@ def lacking_gpu_kernels(data, settings):
 def test_no_tensor_in_the_step_is_as_long_as_the_table(shop, optimizer):
     data, settings = Data.open(str(shop.data)), {"name": optimizer, "l2": 0.5}
     settings["table_l2"] = 0.5 * (optimizer != "ftrl")
-    learner, _, _, arguments = step_once(
-        data, embedding_optimizer=settings, wide_optimizer=settings
-    )
-    operations = learner.step.get_concrete_function(*arguments).graph.get_operations()
+    graph = step_once(data, embedding_optimizer=settings, wide_optimizer=settings)[3]
+    (loop,) = (one for one in graph.get_operations() if one.type == "While")
+    operations = loop._body_graph.get_operations()
+    assert len(operations) > 50
     shapes = [output.shape for operation in operations for output in operation.outputs]
     assert data.manifest.table_rows not in {shape[0] for shape in shapes if shape.rank}

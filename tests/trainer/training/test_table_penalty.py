@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from schemas.errors import UserError
 from trainer.config import Config, Optimizer
-from trainer.layers.embedding_table import EmbeddingTable
+from trainer.layers.embedding_table import EmbeddingTable, Touch
 from trainer.training.optimizers import Progress
 
 ROWS, WIDTH, RATE, PENALTY = 30, 4, 0.05, 0.7
@@ -37,10 +37,10 @@ def test_lazy_and_dense_penalties_give_the_same_weights(name, monkeypatch):
     for step, factor in enumerate(np.linspace(1, 0.1, 60), 1):
         rows = np.unique(random.zipf(1.5, 4) % (ROWS - 1))  # The last row is never touched.
         ids, target = tf.constant(rows[:, None]), 20 * random.normal(size=(len(rows), WIDTH))
-        table.catch_up(ids)
+        touch = Touch([table], ids)
         gradient = table.look_up(ids)[:, 0] - target.astype(np.float32)  # It depends on the read.
-        table.update(
-            ids, gradient, Progress(tf.constant(float(step)), tf.constant(factor, "float32"))
+        touch.update(
+            {"t": gradient}, Progress(tf.constant(float(step)), tf.constant(factor, "float32"))
         )
         dense_step(name, weights, mean, square, rows, weights[rows] - target, step, factor)
         if step in (25, 60):
