@@ -1,26 +1,71 @@
-"""Other ways to prepare Criteo's rows: python -m benchmarks.peer_prepare polars|tft INPUT OUTPUT
+"""Other ways to prepare Criteo's rows: python -m benchmarks.peer_prepare PEER INPUT OUTPUT
 
-Both scale the counts and give an id to each token seen ten times. Neither splits nor shuffles.
+PEER is polars, duckdb or tft. Each scales the counts and gives an id to each token seen ten times.
+None splits or shuffles.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 from typing import Any
+
+from isal import igzip
 
 COUNTS = [f"I{at}" for at in range(1, 14)]
 TOKENS = [f"C{at}" for at in range(1, 27)]
 NAMES = ["label", *COUNTS, *TOKENS]
 
 
-def with_polars(archive: str, folder: str) -> None:
+def as_text(source: str, folder: str) -> str:
+    """An archive's labelled member, inflated by the library that beamctr uses, beside `tar`."""
+    if not source.endswith(".gz"):
+        return source
+    tar = subprocess.Popen(["tar", "-xC", folder, "train.txt"], stdin=subprocess.PIPE)
+    assert tar.stdin
+    with igzip.open(source) as inflated, tar:
+        shutil.copyfileobj(inflated, tar.stdin, 1 << 20)
+    return f"{folder}/train.txt"
+
+
+def with_duckdb(source: str, folder: str) -> None:
+    """The same steps as Polars, with a join for each vocabulary."""
+    import duckdb
+
+    base = duckdb.connect(config={"preserve_insertion_order": False, "temp_directory": folder})
+    types = dict.fromkeys(NAMES, "float") | dict.fromkeys(TOKENS, "text")
+    text = base.read_csv(
+        as_text(source, folder), columns=types, header=False, sep="\t", quotechar=""
+    )
+    text.to_parquet(f"{folder}/parsed.parquet", compression="uncompressed")
+    base.read_parquet(f"{folder}/parsed.parquet").create_view("parsed")
+    logs = {name: f"ln(1 + greatest({name}, 0))" for name in COUNTS}
+    (ends,) = (
+        base.table("parsed")
+        .aggregate(", ".join(f"[min({log}), max({log})]" for log in logs.values()))
+        .fetchall()
+    )
+    columns = [
+        f"(({log} - {low}) / ({high} - {low}))::float as {name}"
+        for (name, log), (low, high) in zip(logs.items(), ends, strict=True)
+    ]
+    for name in TOKENS:
+        base.execute(f"""create table ids_{name} as select {name},
+            row_number() over (order by count(*))::int as id_{name}
+            from parsed group by {name} having count(*) >= 10""")
+        columns.append(f"coalesce(id_{name}, 0) as {name}")
+    joins = " ".join(f"left join ids_{name} using ({name})" for name in TOKENS)
+    encoded = base.sql(f"select label, {', '.join(columns)} from parsed {joins}")
+    encoded.to_parquet(f"{folder}/encoded.parquet", compression="uncompressed")
+
+
+def with_polars(source: str, folder: str) -> None:
     """Out of core: unpack, parse once into Parquet, fit each column, and stream the result out."""
     import polars as pl
 
-    subprocess.run(["tar", "-xzf", archive, "-C", folder, "train.txt"], check=True)
     types = dict.fromkeys(NAMES, pl.Float32) | dict.fromkeys(TOKENS, pl.String)
     text = pl.scan_csv(
-        f"{folder}/train.txt", has_header=False, separator="\t", quote_char=None, schema=types
+        as_text(source, folder), has_header=False, separator="\t", quote_char=None, schema=types
     )
     filled = text.with_columns(pl.col(TOKENS).fill_null("-1"))
     filled.sink_parquet(f"{folder}/parsed.parquet", compression="uncompressed")
@@ -82,4 +127,4 @@ def with_tft(text_file: str, folder: str) -> None:
 
 if __name__ == "__main__":
     os.makedirs(sys.argv[3], exist_ok=True)
-    {"polars": with_polars, "tft": with_tft}[sys.argv[1]](*sys.argv[2:])
+    {"polars": with_polars, "duckdb": with_duckdb, "tft": with_tft}[sys.argv[1]](*sys.argv[2:])

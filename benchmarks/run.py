@@ -21,8 +21,8 @@ Rows = Iterator[tuple[str, str]]
 class Bench:
     """Generated inputs are kept in `folder` between runs. Everything timed is made afresh."""
 
-    def __init__(self, folder: Path, peers: str) -> None:
-        self.folder, self.peers = folder, peers
+    def __init__(self, folder: Path, peers: str, pairs: int) -> None:
+        self.folder, self.peers, self.pairs = folder, peers, pairs
         folder.mkdir(parents=True, exist_ok=True)
 
     def archive(self, rows: int) -> Path:
@@ -64,32 +64,40 @@ class Bench:
             yield title, result
 
 
+def beside_peer(bench: Bench, title: str, peer: str, source: Path) -> Rows:
+    """The pair whose ratio is the median."""
+
+    def pair() -> tuple[Measured, Measured]:
+        bench.fresh("data")
+        arguments = "benchmarks.peer_prepare", peer.lower(), source, bench.fresh("peer")
+        theirs = measure("-m", *arguments, python=bench.peers)
+        bench.fresh("peer")
+        return theirs, bench.prepare(source)
+
+    pairs = [pair() for _ in range(bench.pairs)]
+    theirs, ours = sorted(pairs, key=lambda one: one[0].seconds / one[1].seconds)[len(pairs) // 2]
+    yield title, f"{ours}; {peer} {theirs}: {theirs.seconds / ours.seconds:.2f}x as fast"
+
+
+def preparing(bench: Bench) -> Rows:
+    for peer in "Polars", "DuckDB":
+        yield from beside_peer(bench, "4M rows, plain", peer, bench.text(4_000_000))
+    yield from beside_peer(bench, "The full archive", "Polars", bench.archive(FULL))
+    yield from beside_peer(bench, "The full plain file", "Polars", bench.text(FULL))
+
+
 def full_size(bench: Bench) -> Rows:
-    archive = bench.archive(FULL)
-    polars = measure(
-        "-m", "benchmarks.peer_prepare", "polars", archive, bench.fresh("peer"), python=bench.peers
+    ours, data = bench.prepare(bench.archive(FULL)), bench.folder / "data"
+    size = sum(shard.stat().st_size for shard in data.glob("*/*.tfrecord")) / FULL
+    yield (
+        "Prepares the archive",
+        f"{ours}, {ours.scratch_gigabytes:.1f} GB of scratch; {size:.0f} bytes a row",
     )
-    bench.fresh("peer")
-    yield "Polars prepares the full-size archive", str(polars)
-    ours = bench.prepare(archive)
-    ratio = f"{polars.seconds / ours.seconds:.2f}x as fast"
-    yield "beamctr prepares it", f"{ours}, {ours.scratch_gigabytes:.1f} GB of scratch: {ratio}"
     whole, run = bench.train("data")
     yield "Trains, evaluates and exports DeepFM", f"{whole}, {run.rows_per_second:,.0f} rows/s"
     yield "From the archive to the export", f"{(ours.seconds + whole.seconds) / 60:.1f} min"
-    yield (
-        "Evaluates 4.6M rows",
-        str(
-            measure(
-                "-m",
-                "trainer.evaluate",
-                "--run",
-                bench.folder / "run",
-                "--data",
-                bench.folder / "data",
-            )
-        ),
-    )
+    evaluating = measure("-m", "trainer.evaluate", "--run", bench.folder / "run", "--data", data)
+    yield "Evaluates 4.6M rows", str(evaluating)
 
 
 def growth(bench: Bench) -> Rows:
@@ -216,7 +224,17 @@ def attention(bench: Bench) -> Rows:
 
 SECTIONS: dict[str, Callable[[Bench], Rows]] = {
     section.__name__: section
-    for section in (full_size, growth, textbook, training, classic, breadth, events, attention)
+    for section in (
+        preparing,
+        full_size,
+        growth,
+        textbook,
+        training,
+        classic,
+        breadth,
+        events,
+        attention,
+    )
 }
 
 
@@ -225,8 +243,9 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     parser.add_argument("--folder", type=Path, default=Path("out/bench"), help="needs 45 GB")
     parser.add_argument("--peers", default=sys.executable, help="a Python with Polars and FuxiCTR")
+    parser.add_argument("--pairs", type=int, default=3, help="of ours and a peer, for `preparing`")
     flags = parser.parse_args()
-    bench = Bench(flags.folder.resolve(), flags.peers)
+    bench = Bench(flags.folder.resolve(), flags.peers, flags.pairs)
     for name in flags.only:
         print(f"\n| `{name}` | Result |\n|---|---|")
         for title, result in SECTIONS[name](bench):
