@@ -36,6 +36,8 @@ class Learner:
         on_gpu = bool(tf.config.list_logical_devices("GPU"))
         xla = on_gpu if config.xla is None else config.xla
         self.dense_step = tf.function(self._dense_step, jit_compile=xla, autograph=False)
+        # Within one call, a collective gather keeps its first shape, and replicas' rows vary.
+        self._together = MOST_STEPS if self._strategy.num_replicas_in_sync == 1 else 1
         self.traced_steps = tf.function(self._steps, autograph=False)
 
     @property
@@ -55,10 +57,13 @@ class Learner:
         self, batches: Iterator[Any], first: int, factors: list[float], running: RunningLoss
     ) -> RunningLoss:
         """Takes a step for each of the schedule's `factors`, from the update `first` on."""
-        padded = np.zeros(MOST_STEPS, np.float32)  # One shape needs only one trace.
-        padded[: len(factors)] = factors
-        first, count = tf.constant(first, tf.int64), tf.constant(len(factors))
-        return self.traced_steps(batches, first, count, tf.constant(padded), running)
+        for start in range(0, len(factors), self._together):
+            some = factors[start : start + self._together]
+            padded = np.zeros(self._together, np.float32)  # One shape needs only one trace.
+            padded[: len(some)] = some
+            update, count = tf.constant(first + start, tf.int64), tf.constant(len(some))
+            running = self.traced_steps(batches, update, count, tf.constant(padded), running)
+        return running
 
     def _steps(
         self,
@@ -76,6 +81,8 @@ class Learner:
             diverged = tf.where(first_failure, update, running.diverged)
             return at + 1, RunningLoss(running.loss + loss, diverged)
 
+        if self._together == 1:
+            return step(tf.constant(0), running)[1]
         return tf.while_loop(lambda at, _: at < count, step, (0, running), parallel_iterations=1)[1]
 
     def _replica_step(self, batch: Batch, update: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
