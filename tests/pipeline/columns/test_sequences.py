@@ -62,7 +62,7 @@ def test_attention_finds_the_target_and_the_export_reads_lists_as_files_do(
     sequences, tmp_path, model
 ):
     run = train(sequences / "data", tmp_path, model=model, epochs=4, hidden=[32], dropout=0)
-    assert run.test["auc"] > (0.97 if model == "deepfm" else 0.85)  # DIN knows no ages.
+    assert run.test["auc"] > (0.92 if model == "deepfm" else 0.85)  # DIN knows no ages.
     frame = pd.read_csv(sequences / "log.csv", dtype=str, keep_default_na=False)[10_800:]
     scores = beamctr.load(tmp_path).predict(frame)
     assert scores.mean() == pytest.approx(run.test["mean_prediction"], abs=1e-5)

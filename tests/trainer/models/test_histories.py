@@ -49,9 +49,13 @@ class Example:
         self.past_tags[:, 0, 1] = tags.start  # The newest item has one tag.
         self.tagged = self.past_tags != tags.start
         ids = [own, self.past_items, self.past_tags.reshape(5, 6), ages.start + self.ages]
-        self.own = own
+        self.own, self.newest_age = own, ages.start + self.ages[:, 0]
         batch = {"ids": tf.constant(np.hstack(ids)), "item_weights": tf.ones([5, 2])}
         self.found = network.logits(batch).numpy()[:, 0] - network.head.biases[0].numpy()
+
+    def age(self, table="embeddings"):
+        """The newest item's age is a field of its own."""
+        return self.network.tables[table].variable.numpy()[self.newest_age]
 
     def vectors(self):
         table = self.network.tables["embeddings"].variable.numpy()
@@ -66,7 +70,7 @@ def mean(vectors, present):
 
 @pytest.mark.parametrize("pooling", ["attention", "mean", "sum", "max"])
 def test_a_history_becomes_its_pooled_items_and_their_products_with_the_target(pooling):
-    probe = np.random.default_rng(1).normal(size=24).astype(np.float32)
+    probe = np.random.default_rng(1).normal(size=28).astype(np.float32)
 
     class Probe(keras.Layer):
         def call(self, features):
@@ -74,14 +78,15 @@ def test_a_history_becomes_its_pooled_items_and_their_products_with_the_target(p
 
     example, expected = Example(pooling, "deepfm", lambda _: Probe()), []
     layer = example.network.dense.features[0].poolings[0]
-    for targets, items, ages, length in zip(*example.vectors(), example.ages, LENGTHS, strict=True):
+    rows = zip(*example.vectors(), example.age(), example.ages, LENGTHS, strict=True)
+    for targets, items, age, ages, length in rows:
         items, pooled = items[:, :length], np.zeros((2, 4))
         if length and pooling == "attention":
             scores = GAIN * np.einsum("cid,cd,cd->i", items, layer.scales.numpy(), targets)
             pooled = softmax(scores + layer.age_biases.numpy()[ages[:length]]) @ items
         elif length:
             pooled = getattr(items, pooling)(axis=1)
-        expected.append(np.vstack([targets, pooled, pooled * targets]).ravel() @ probe)
+        expected.append(np.vstack([targets, age, pooled, pooled * targets]).ravel() @ probe)
     assert example.found == pytest.approx(expected, abs=1e-4)
 
 
@@ -90,7 +95,7 @@ def test_first_order_terms_take_the_mean_of_a_history():
     table, own = example.network.tables["wide"].variable.numpy(), example.own
     items = mean(table[example.past_items], example.present)
     tags = mean(table[example.past_tags.reshape(5, 6)], example.tagged.reshape(5, 6))
-    expected = table[own[:, 0]] + table[own[:, 1:]].mean(1) + items + tags
+    expected = table[own[:, 0]] + table[own[:, 1:]].mean(1) + items + tags + example.age("wide")
     assert example.found == pytest.approx(expected[:, 0], abs=1e-5)
 
 
@@ -106,7 +111,7 @@ def test_din_computes_its_formula():
     k, q = items.transpose(0, 2, 1, 3).reshape(5, 3, 8), targets.reshape(5, 1, 8).repeat(3, 1)
     (unit,) = model.interests
     weights = dense(unit.weight, dice(unit.hidden, np.dstack([k, q, k - q, k * q])))
-    x = np.hstack([q[:, 0], (weights * example.present[..., None] * k).sum(1)])
+    x = np.hstack([q[:, 0], example.age(), (weights * example.present[..., None] * k).sum(1)])
     for layer in model.hidden:
         x = dice(layer, x)
     assert example.found == pytest.approx(score(model, x), abs=1e-4)
