@@ -28,6 +28,7 @@ def start(folder, *arguments, runner="spark", **options):
         cached.symlink_to(jar(runner).resolve(strict=True))
         (folder / "events").mkdir()
     java = f"-Dspark.eventLog.enabled=true -Dspark.eventLog.dir={folder}/events"
+    java += " -Dspark.eventLog.rolling.enabled=false -Dspark.eventLog.compress=false"
     env = {"HOME": str(folder), "JDK_JAVA_OPTIONS": java}
     return logs.start("-m", *arguments, f"--runner={runner.title()}Runner", env=env, **options)
 
@@ -78,7 +79,6 @@ def spread_stages(job):
 
 
 def contents(folder):
-    """The vocabulary, every shard and any state."""
+    """The vocabulary and every shard."""
     paths = [folder / "transform_fn/assets/vocabulary", *folder.glob("*/*.tfrecord")]
-    paths += folder.glob("state/*/*")
     return {str(path.relative_to(folder)): path.read_bytes() for path in paths}

@@ -3,8 +3,10 @@
 import os
 import signal
 
+import pyarrow as pa
 import pytest
 
+from pipeline.enrich import state
 from pipeline.prepare import prepare
 from pipeline.read import chunk
 from pipeline.runners import shuffle
@@ -72,6 +74,12 @@ def test_spark_writes_the_same_joins_counts_and_histories(tmp_path, monkeypatch)
     assert len(manifest.shards["train"]) > 1
     assert len(manifest.state["counts-0"]) > 1
     assert jobs.contents(tmp_path / "spark") == jobs.contents(given["output"])
+    for name in manifest.state:  # The runners cut the same events into different numbers of files.
+        spark, direct = (
+            pa.concat_tables(state.load(str(path)) for path in folder.glob(f"state/{name}/*"))
+            for folder in (tmp_path / "spark", given["output"])
+        )
+        assert sorted(map(str, spark.to_pylist())) == sorted(map(str, direct.to_pylist()))
 
 
 @both
