@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 # Cloud clients otherwise probe a metadata address for credentials.
 os.environ |= {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true"}
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"  # As in the commands, whose results tests compare.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 gc.set_threshold(50_000)  # As the commands do. The default spends a sixth of the time on rescans.
