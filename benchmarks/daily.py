@@ -12,6 +12,7 @@ import tarfile
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import beamctr
 from pipeline.synthetic.archive import write_archive
@@ -38,15 +39,16 @@ def drift(work: Path) -> None:
     for day, path in enumerate(days):
         write_archive(str(path), 1_000_000, seed=day, drift=0.05 * day)
     write_archive(str(work / "later.tar.gz"), 300_000, seed=9, drift=0.15)
-    against_retraining(work, days, work / "later.tar.gz")
+    against_retraining(work, days, work / "later.tar.gz", epochs=1)
 
 
-def against_retraining(work: Path, days: list[Path], later: Path) -> None:
+def against_retraining(work: Path, days: list[Path], later: Path, **first: Any) -> None:
+    """`first` are settings for the store's first day."""
     for day, log in enumerate(days):
         data, run = work / f"data{day}", work / f"run{day}"
         beamctr.prepare(log, data, extend=work / f"data{day - 1}" if day else None, split="none")
         beamctr.train(data, run, warm_start=work / f"run{day - 1}" if day else None)
-        if not (done := beamctr.update(log, work / "store", schema="criteo")).version:
+        if not (done := beamctr.update(log, work / "store", schema="criteo", **first)).version:
             print(f"Day {day}: {done.refusals[0].reason}")
     beamctr.fit(days, schema="criteo", output=work / "all", split="none")
     runs = {
