@@ -146,11 +146,12 @@ class Attempt:
         return self._others(files)
 
     def _without(self, counted: list[LogFile], held: list[LogFile]) -> Files:
-        ledger, again = self._store.ledger, [Refusal(files=held, reason="is a copy of a held file")]
+        ledger = self._store.ledger
+        again = [Refusal(files=held, reason="is a copy of a held file")] if held else []
         self._done.copies += [file.path for file in counted]
         self._done.held += [file.path for file in held]
         copies = tuple(dict.fromkeys([*ledger.copies, *counted]))
-        self._store.commit(copies=copies, refusals=(*ledger.refusals, *again[: len(held)]))
+        self._store.commit(copies=copies, refusals=(*ledger.refusals, *again))
         return self._others((*counted, *held))
 
     def _changed(self) -> Files:
