@@ -20,14 +20,15 @@ class Parent:
     def __init__(self, folder: str, data: Data) -> None:
         self._folder, self._data = folder, data
         self.logits: Callable[[Batch], tf.Tensor] = ExportedRun(folder).on(data)
-        self.tables = Run.load(folder).data(folder).training_tables
+        self._run = Run.load(folder)
+        self._trained_on = self._run.data(folder)
+        self.tables = self._trained_on.training_tables
         self.scores = {one: predict(self.logits, data, one) for one in SPLITS if data.rows(one)}
         named = bool(data.manifest.log_schema.named_labels)
         self.metrics = {split: one.summary(named) for split, one in self.scores.items()}
 
     def lineage(self, child: str) -> tuple[Ancestor, ...]:
-        run = Run.load(self._folder)
-        earlier = run.lineage or [_ancestor(self._folder, run.data(self._folder), None)]
+        earlier = self._run.lineage or [_ancestor(self._folder, self._trained_on, None)]
         own = _ancestor(child, self._data.manifest, self.metrics["train"])
         return (own, *earlier)[:MOST_ANCESTORS]
 
