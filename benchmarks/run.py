@@ -241,7 +241,7 @@ SECTIONS: dict[str, Callable[[Bench], Rows]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
-    parser.add_argument("--folder", type=Path, default=Path("out/bench"), help="needs 45 GB")
+    parser.add_argument("--folder", type=Path, default=Path("out/bench"), help="needs over 45 GB")
     parser.add_argument("--peers", default=sys.executable, help="a Python with Polars and FuxiCTR")
     parser.add_argument("--pairs", type=int, default=3, help="of ours and a peer, for `preparing`")
     flags = parser.parse_args()
